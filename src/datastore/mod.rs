@@ -1,0 +1,154 @@
+//! Reads users' data. Each engine is one file behind [`Connection`]; pooling, time-outs and secrets are shared.
+
+mod access;
+mod catalog;
+mod mysql;
+mod pool;
+mod postgres;
+mod secrets;
+mod sqlite;
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+use futures::{Stream, StreamExt};
+
+pub use access::{Access, DataRoot};
+pub use catalog::{Column, ColumnKind, Table};
+pub use pool::{Datastore, Datastores, Limits, Rows};
+pub use postgres::AMBIENT_VARIABLES;
+pub use secrets::Secrets;
+
+use crate::definition::{Engine, Resource};
+use crate::sql::NameError;
+use crate::value::Value;
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum DatastoreError {
+    #[error("could not connect to `{resource}`: {reason}")]
+    Connect { resource: String, reason: String },
+    /// The engine's own words. They may quote data.
+    #[error("{0}")]
+    Query(String),
+    #[error("the connection was lost: {0}")]
+    Lost(String),
+    #[error("the query was stopped after {} s: raise `queryTimeoutSeconds` if it needs longer", .0.as_secs())]
+    TimedOut(Duration),
+    #[error("the run reached its `timeoutSeconds`")]
+    Deadline,
+    #[error("the run was stopped")]
+    Cancelled,
+    #[error(transparent)]
+    Name(#[from] NameError),
+}
+
+/// One row of a result. A value is decoded only if it is asked for.
+pub trait Row {
+    fn names(&self) -> Vec<String>;
+    fn width(&self) -> usize;
+    fn value(&self, index: usize) -> Value;
+
+    fn values(&self) -> Vec<Value> {
+        (0..self.width()).map(|index| self.value(index)).collect()
+    }
+}
+
+/// Takes a result row by row, until it has seen enough.
+pub type Sink<'a> = dyn FnMut(&dyn Row) -> ControlFlow<()> + Send + 'a;
+
+/// How far a result was read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Ending {
+    Complete,
+    /// The query may still be running, so it must be stopped and its connection closed.
+    Abandoned,
+}
+
+/// A connection that the engine itself holds read-only.
+#[async_trait]
+trait Connection: Send {
+    /// Runs one query. The server ends it after `backstop`, in case this process can no longer.
+    async fn query(&mut self, sql: &str, backstop: Duration, sink: &mut Sink<'_>) -> Result<Ending, DatastoreError>;
+
+    /// Finds a table by the name that a definition gives it.
+    async fn table(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError>;
+
+    /// A future that, if it is ever polled, stops the query that is running here.
+    fn stopper(&self) -> BoxFuture<'static, ()>;
+
+    /// Whether the connection still leads to the same data, after lying idle.
+    async fn is_usable(&mut self, idle: Duration) -> bool;
+
+    async fn close(self: Box<Self>) {}
+}
+
+/// `address` is the resource's URL with its secrets filled in, or its path.
+async fn connect(resource: &Resource, address: &str, access: &Access) -> Result<Box<dyn Connection>, String> {
+    match resource.spec.engine {
+        Engine::Postgres => postgres::connect(resource, address).await,
+        Engine::Mysql => mysql::connect(resource, address).await,
+        Engine::Sqlite => sqlite::connect(resource, &access.resolve(address)?).await,
+        Engine::Files => Err("FILES".to_owned()),
+    }
+}
+
+/// A connection this fresh is used again without a doubt.
+const TRUSTED_IDLE: Duration = Duration::from_millis(250);
+
+/// Hands rows to `each` until they end or it has enough.
+async fn feed<R>(
+    rows: impl Stream<Item = Result<R, sqlx::Error>>,
+    mut each: impl FnMut(R) -> ControlFlow<()>,
+) -> Result<Ending, DatastoreError> {
+    let mut rows = std::pin::pin!(rows);
+    while let Some(row) = rows.next().await {
+        if each(row?).is_break() {
+            // A short rest is cheaper to read than a new connection is to make.
+            let started = std::time::Instant::now();
+            let patience = Duration::from_millis(50);
+            while let Ok(rest) = tokio::time::timeout(patience, rows.next()).await {
+                match rest {
+                    None => return Ok(Ending::Complete),
+                    Some(Ok(_)) if started.elapsed() < patience => {}
+                    Some(_) => break,
+                }
+            }
+            return Ok(Ending::Abandoned);
+        }
+    }
+    Ok(Ending::Complete)
+}
+
+/// Parses a server's URL. A misspelt parameter is refused, since ignoring `sslmod=verify-full` would turn a guard off.
+fn server_url(address: &str, schemes: &[&str], parameters: &[&str]) -> Result<url::Url, String> {
+    let url = url::Url::parse(address)
+        .map_err(|error| format!("the URL is not valid ({error}); percent-encode a password in it"))?;
+    if !schemes.contains(&url.scheme()) {
+        return Err(format!("the URL must start with `{}://`", schemes[0]));
+    }
+    if url.query_pairs().any(|(key, _)| !parameters.contains(&&*key)) {
+        // The name is not repeated, since it may be the tail of a password with a `?` in it.
+        return Err(format!("the URL has an unknown parameter; the known ones are {}", parameters.join(", ")));
+    }
+    Ok(url)
+}
+
+impl From<sqlx::Error> for DatastoreError {
+    fn from(error: sqlx::Error) -> Self {
+        match error {
+            sqlx::Error::Database(error) => Self::Query(error.message().to_owned()),
+            other => Self::Lost(other.to_string()),
+        }
+    }
+}
+
+/// Why a connection failed, without the driver's preamble.
+fn reason(error: sqlx::Error) -> String {
+    match error {
+        sqlx::Error::Database(error) => error.message().to_owned(),
+        sqlx::Error::Io(error) => error.to_string(),
+        other => other.to_string(),
+    }
+}

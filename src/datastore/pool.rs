@@ -1,0 +1,255 @@
+//! Lends connections within `maxConnections`, and stops a query on the server when its time is up.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::future::{BoxFuture, join_all};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::secrets::Revealed;
+use super::{Access, Connection, DatastoreError, Ending, Row, Sink, Table};
+use crate::definition::Resource;
+use crate::sql::Dialect;
+use crate::value::Value;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For a ping, and for asking the server to stop a query.
+const ERRAND_TIMEOUT: Duration = Duration::from_secs(3);
+const LONGEST_IDLE: Duration = Duration::from_secs(90);
+
+/// When a query must stop.
+#[derive(Debug, Clone)]
+pub struct Limits {
+    /// Counted from when the query has its connection.
+    pub timeout: Duration,
+    /// The end of the whole run's time.
+    pub deadline: Option<Instant>,
+    pub cancel: CancellationToken,
+}
+
+/// The first rows of a result.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Rows {
+    /// Empty if no row came back.
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Value>>,
+}
+
+/// The open datastores, by resource.
+pub struct Datastores {
+    access: Arc<Access>,
+    open: Mutex<HashMap<String, Arc<Datastore>>>,
+}
+
+pub struct Datastore {
+    pub resource: Arc<Resource>,
+    access: Arc<Access>,
+    permits: Semaphore,
+    idle: Mutex<Vec<(Open, Instant)>>,
+    last_refusal: Mutex<Option<(Instant, DatastoreError)>>,
+}
+
+struct Open {
+    connection: Box<dyn Connection>,
+    secrets: Revealed,
+}
+
+/// A connection that is in use.
+struct Lease<'a> {
+    open: Open,
+    _permit: SemaphorePermit<'a>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Limits {
+    /// Ends when the run does, whatever its queries are doing.
+    pub async fn run_is_over(&self) -> DatastoreError {
+        let deadline = async {
+            match self.deadline {
+                Some(deadline) => sleep_until(deadline).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            () = self.cancel.cancelled() => DatastoreError::Cancelled,
+            () = deadline => DatastoreError::Deadline,
+        }
+    }
+
+    fn backstop(&self) -> Duration {
+        self.timeout + Duration::from_secs(2)
+    }
+
+    /// Does `work`, and runs `stopper` if it doesn't end in time.
+    async fn bound<T>(
+        &self,
+        stopper: BoxFuture<'static, ()>,
+        work: impl Future<Output = Result<(T, Ending), DatastoreError>>,
+    ) -> Result<(T, Ending), DatastoreError> {
+        let result = tokio::select! {
+            // The clock goes first: MySQL lets a query that its backstop has cut short return a value.
+            biased;
+            () = sleep(self.timeout) => Err(DatastoreError::TimedOut(self.timeout)),
+            reason = self.run_is_over() => Err(reason),
+            result = work => result,
+        };
+        if !is_at_rest(&result) {
+            let _ = timeout(ERRAND_TIMEOUT, stopper).await;
+        }
+        result
+    }
+}
+
+/// Whether the engine has finished with the query, well or badly.
+fn is_at_rest<T>(result: &Result<(T, Ending), DatastoreError>) -> bool {
+    matches!(result, Ok((_, Ending::Complete)) | Err(DatastoreError::Query(_) | DatastoreError::Name(_)))
+}
+
+impl Datastores {
+    pub fn new(access: Access) -> Self {
+        Self { access: Arc::new(access), open: Mutex::default() }
+    }
+
+    /// Connections are shared for as long as the resource's spec stays the same.
+    pub fn get(&self, resource: &Arc<Resource>) -> Arc<Datastore> {
+        let mut open = lock(&self.open);
+        if let Some(datastore) = open.get(resource.name()).filter(|datastore| datastore.resource.spec == resource.spec)
+        {
+            return datastore.clone();
+        }
+        let datastore = Arc::new(Datastore {
+            resource: resource.clone(),
+            access: self.access.clone(),
+            permits: Semaphore::new(resource.spec.max_connections as usize),
+            idle: Mutex::default(),
+            last_refusal: Mutex::default(),
+        });
+        open.insert(resource.name().to_owned(), datastore.clone());
+        datastore
+    }
+
+    /// Closes the connections that nobody has used for a while.
+    pub async fn close_unused(&self) {
+        self.close_older_than(LONGEST_IDLE).await;
+    }
+
+    /// Says goodbye to every server, which would otherwise log a lost client.
+    pub async fn close(&self) {
+        self.close_older_than(Duration::ZERO).await;
+    }
+
+    async fn close_older_than(&self, age: Duration) {
+        let mut old = Vec::new();
+        for datastore in lock(&self.open).values() {
+            old.extend(lock(&datastore.idle).extract_if(.., |(_, since)| since.elapsed() >= age));
+        }
+        let _ = timeout(ERRAND_TIMEOUT, join_all(old.into_iter().map(|(open, _)| open.connection.close()))).await;
+    }
+}
+
+impl Datastore {
+    pub fn dialect(&self) -> Dialect {
+        self.resource.dialect()
+    }
+
+    /// Runs one query, and hands its rows to `sink`.
+    pub async fn query(&self, sql: &str, limits: &Limits, sink: &mut Sink<'_>) -> Result<(), DatastoreError> {
+        let mut lease = self.lease(limits).await?;
+        tracing::debug!(target: "tallyline::sql", resource = self.resource.name(), "{sql}");
+        let connection = &mut lease.open.connection;
+        let stopper = connection.stopper();
+        let result =
+            limits.bound(stopper, async { Ok(((), connection.query(sql, limits.backstop(), sink).await?)) }).await;
+        self.give_back(lease, result)
+    }
+
+    /// The first rows of a query's result, and no more than `most`.
+    pub async fn first_rows(&self, sql: &str, limits: &Limits, most: usize) -> Result<Rows, DatastoreError> {
+        let mut found = Rows::default();
+        let mut keep = |row: &dyn Row| {
+            if found.rows.is_empty() {
+                found.columns = row.names();
+            }
+            found.rows.push(row.values());
+            if found.rows.len() < most { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        self.query(sql, limits, &mut keep).await.map(|()| found)
+    }
+
+    pub async fn table(&self, name: &str, limits: &Limits) -> Result<Table, DatastoreError> {
+        let mut lease = self.lease(limits).await?;
+        let connection = &mut lease.open.connection;
+        let stopper = connection.stopper();
+        let result = limits
+            .bound(stopper, async { Ok((connection.table(name, limits.backstop()).await?, Ending::Complete)) })
+            .await;
+        self.give_back(lease, result)
+    }
+
+    async fn lease(&self, limits: &Limits) -> Result<Lease<'_>, DatastoreError> {
+        let asked = Instant::now();
+        let lease = async {
+            let permit = self.permits.acquire().await.map_err(|_| DatastoreError::Cancelled)?;
+            while let Some((mut open, since)) = self.take_idle() {
+                if timeout(ERRAND_TIMEOUT, open.connection.is_usable(since.elapsed())).await == Ok(true) {
+                    return Ok(Lease { open, _permit: permit });
+                }
+            }
+            // Those who queued behind a failed attempt share its answer, instead of each waiting for their own.
+            if let Some((_, refusal)) = lock(&self.last_refusal).clone().filter(|(when, _)| *when > asked) {
+                return Err(refusal);
+            }
+            let open = self
+                .connect()
+                .await
+                .inspect_err(|refusal| *lock(&self.last_refusal) = Some((Instant::now(), refusal.clone())));
+            Ok(Lease { open: open?, _permit: permit })
+        };
+        tokio::select! {
+            biased;
+            reason = limits.run_is_over() => Err(reason),
+            lease = lease => lease,
+        }
+    }
+
+    fn take_idle(&self) -> Option<(Open, Instant)> {
+        lock(&self.idle).pop()
+    }
+
+    async fn connect(&self) -> Result<Open, DatastoreError> {
+        let refused = |reason| DatastoreError::Connect { resource: self.resource.name().to_owned(), reason };
+        let spec = &self.resource.spec;
+        let secrets = spec
+            .url
+            .as_ref()
+            .map(|url| self.access.secrets.reveal(url))
+            .transpose()
+            .map_err(refused)?
+            .unwrap_or_default();
+        let address = spec.path.as_ref().unwrap_or(&secrets.url);
+        match timeout(CONNECT_TIMEOUT, super::connect(&self.resource, address, &self.access)).await {
+            Ok(Ok(connection)) => Ok(Open { connection, secrets }),
+            Ok(Err(reason)) => Err(refused(secrets.scrub(&reason))),
+            Err(_) => Err(refused(format!("no answer in {} s", CONNECT_TIMEOUT.as_secs()))),
+        }
+    }
+
+    fn give_back<T>(&self, lease: Lease, result: Result<(T, Ending), DatastoreError>) -> Result<T, DatastoreError> {
+        let is_reusable = is_at_rest(&result);
+        let result = result.map(|(value, _)| value).map_err(|error| match error {
+            DatastoreError::Query(message) => DatastoreError::Query(lease.open.secrets.scrub(&message)),
+            other => other,
+        });
+        if is_reusable {
+            lock(&self.idle).push((lease.open, Instant::now()));
+        }
+        result
+    }
+}

@@ -1,0 +1,253 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use jiff::tz::TimeZone;
+use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow, PgSslMode};
+use sqlx::{AssertSqlSafe, Column as _, ConnectOptions, Connection as _, Executor, Row as _, SqlSafeStr, raw_sql};
+
+use super::catalog::{self, Catalog};
+use super::{
+    Column, ColumnKind, Connection, DatastoreError, Ending, Row, Sink, TRUSTED_IDLE, Table, feed, reason, server_url,
+};
+use crate::definition::Resource;
+use crate::sql::Dialect;
+use crate::value::{Value, ValueType, parse_number, parse_time};
+
+/// The driver fills gaps in a URL from these, so a definition could send `PGPASSWORD` to any host. They are unset at start.
+pub const AMBIENT_VARIABLES: &[&str] = &[
+    "PGHOST",
+    "PGHOSTADDR",
+    "PGPORT",
+    "PGUSER",
+    "PGPASSWORD",
+    "PGPASSFILE",
+    "PGDATABASE",
+    "PGOPTIONS",
+    "PGAPPNAME",
+    "PGSSLMODE",
+    "PGSSLROOTCERT",
+    "PGSSLCERT",
+    "PGSSLKEY",
+];
+
+const PARAMETERS: &[&str] = &[
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "host",
+    "hostaddr",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "options",
+    "application_name",
+];
+
+/// The object ids of the built-in types.
+mod oid {
+    pub const BOOL: u32 = 16;
+    pub const BYTEA: u32 = 17;
+    pub const INT8: u32 = 20;
+    pub const INT2: u32 = 21;
+    pub const INT4: u32 = 23;
+    pub const TEXT: u32 = 25;
+    pub const OID: u32 = 26;
+    pub const FLOAT4: u32 = 700;
+    pub const FLOAT8: u32 = 701;
+    pub const BPCHAR: u32 = 1042;
+    pub const VARCHAR: u32 = 1043;
+    pub const DATE: u32 = 1082;
+    pub const TIMESTAMP: u32 = 1114;
+    pub const TIMESTAMPTZ: u32 = 1184;
+    pub const NUMERIC: u32 = 1700;
+}
+
+struct Postgres {
+    connection: PgConnection,
+    options: PgConnectOptions,
+    zone: TimeZone,
+    /// Set anew in each transaction, so that neither an earlier check nor a pooler's other clients can change them.
+    settings: String,
+    /// The server process of the current transaction.
+    process: Arc<AtomicI32>,
+}
+
+pub(super) async fn connect(resource: &Resource, address: &str) -> Result<Box<dyn Connection>, String> {
+    let url = server_url(address, &["postgres", "postgresql"], PARAMETERS)?;
+    let has = |parameter: &str| url.query_pairs().any(|(key, _)| key == parameter);
+    let mut options =
+        PgConnectOptions::from_url(&url).map_err(reason)?.statement_cache_capacity(1).disable_statement_logging();
+    if url.password().is_none() && !has("password") {
+        // This overrides what the driver took from ~/.pgpass.
+        options = options.password("");
+    }
+    if !has("application_name") {
+        options = options.application_name("tallyline");
+    }
+    // Whoever names a root certificate wants it checked, as libpq also assumes.
+    if has("sslrootcert") && matches!(options.get_ssl_mode(), PgSslMode::Prefer | PgSslMode::Require) {
+        options = options.ssl_mode(PgSslMode::VerifyCa);
+    }
+    if let Some(database) = &resource.spec.catalog {
+        options = options.database(database);
+    }
+    let zone = Dialect::Postgres.text(&resource.spec.timezone.to_string());
+    let mut settings = format!(
+        "SET LOCAL standard_conforming_strings = on; SET LOCAL bytea_output = hex; SET LOCAL TimeZone = {zone};"
+    );
+    if let Some(schema) = &resource.spec.schema {
+        settings += &format!(" SET LOCAL search_path = {};", Dialect::Postgres.quote(schema));
+    }
+    let connection = options.connect().await.map_err(reason)?;
+    Ok(Box::new(Postgres { connection, options, zone: resource.zone().clone(), settings, process: Default::default() }))
+}
+
+impl Postgres {
+    async fn begin(&mut self, backstop: Duration) -> Result<(), DatastoreError> {
+        let (settings, milliseconds) = (&self.settings, backstop.as_millis());
+        let begin = format!(
+            "BEGIN READ ONLY; {settings} SET LOCAL statement_timeout = {milliseconds}; SELECT pg_backend_pid()"
+        );
+        let rows = raw_sql(AssertSqlSafe(begin)).fetch_all(&mut self.connection).await?;
+        let process = rows.first().map(|row| row.try_get(0)).transpose()?;
+        self.process.store(process.unwrap_or_default(), Ordering::Relaxed);
+        Ok(())
+    }
+
+    async fn read(&mut self, sql: &str, backstop: Duration, sink: &mut Sink<'_>) -> Result<Ending, DatastoreError> {
+        self.begin(backstop).await?;
+        // Only the text protocol gives every type exactly, but it would run a second statement. Preparing refuses one.
+        self.connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?;
+        let zone = &self.zone;
+        feed(raw_sql(AssertSqlSafe(sql)).fetch(&mut self.connection), |row| sink(&TextRow { row, zone })).await
+    }
+}
+
+#[async_trait]
+impl Connection for Postgres {
+    async fn query(&mut self, sql: &str, backstop: Duration, sink: &mut Sink<'_>) -> Result<Ending, DatastoreError> {
+        let result = self.read(sql, backstop, sink).await;
+        if matches!(result, Ok(Ending::Complete) | Err(DatastoreError::Query(_))) {
+            raw_sql("ROLLBACK")
+                .execute(&mut self.connection)
+                .await
+                .map_err(|error| DatastoreError::Lost(reason(error)))?;
+        }
+        result
+    }
+
+    async fn table(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError> {
+        catalog::find(self, name, backstop).await
+    }
+
+    fn stopper(&self) -> BoxFuture<'static, ()> {
+        let (options, process) = (self.options.clone(), self.process.clone());
+        async move {
+            let cancel = format!("SELECT pg_cancel_backend({})", process.load(Ordering::Relaxed));
+            if let Ok(mut other) = options.connect().await {
+                let _ = raw_sql(AssertSqlSafe(cancel)).execute(&mut other).await;
+                let _ = other.close().await;
+            }
+        }
+        .boxed()
+    }
+
+    async fn is_usable(&mut self, idle: Duration) -> bool {
+        idle < TRUSTED_IDLE || self.connection.ping().await.is_ok()
+    }
+
+    async fn close(self: Box<Self>) {
+        let _ = self.connection.close().await;
+    }
+}
+
+impl Catalog for Postgres {
+    const DIALECT: Dialect = Dialect::Postgres;
+
+    fn tables(is_qualified: bool) -> String {
+        format!(
+            "SELECT current_database() AS catalog, n.nspname AS schema, c.relname AS name FROM pg_catalog.pg_class c \
+             JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace \
+             WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND ({is_qualified} OR pg_catalog.pg_table_is_visible(c.oid))"
+        )
+    }
+
+    fn columns(schema: &str, table: &str) -> String {
+        let relation = Self::DIALECT.text(&format!("{}.{}", Self::DIALECT.quote(schema), Self::DIALECT.quote(table)));
+        // pg_stats is a view of many joins, so it is read once and not for each column.
+        format!(
+            "SELECT a.attname, pg_catalog.format_type(a.atttypid, a.atttypmod), \
+               (SELECT COALESCE(NULLIF(t.typbasetype, 0), t.oid) FROM pg_catalog.pg_type t WHERE t.oid = a.atttypid), \
+               (SELECT c.collisdeterministic FROM pg_catalog.pg_collation c WHERE c.oid = a.attcollation), \
+               a.attname = ANY (ARRAY(SELECT s.attname FROM pg_catalog.pg_stats s \
+                 WHERE s.schemaname = {} AND s.tablename = {} AND s.n_distinct BETWEEN 1 AND 2000)) \
+             FROM pg_catalog.pg_attribute a WHERE a.attrelid = {relation}::regclass AND a.attnum > 0 AND NOT a.attisdropped \
+             ORDER BY a.attnum",
+            Self::DIALECT.text(schema),
+            Self::DIALECT.text(table),
+        )
+    }
+
+    fn column(row: &[Value]) -> Option<Column> {
+        let [name, type_name, base_type, is_deterministic, has_few_values] = row else { return None };
+        let base_type = u32::try_from(base_type.as_count()?).ok()?;
+        let kind = match base_type {
+            oid::BOOL => ColumnKind::Boolean,
+            oid::INT2 | oid::INT4 | oid::INT8 | oid::NUMERIC => ColumnKind::Exact,
+            oid::FLOAT4 => ColumnKind::Float32,
+            oid::FLOAT8 => ColumnKind::Float64,
+            oid::TEXT | oid::VARCHAR | oid::BPCHAR => ColumnKind::Text,
+            oid::DATE => ColumnKind::Date,
+            oid::TIMESTAMP | oid::TIMESTAMPTZ => ColumnKind::Timestamp,
+            _ => ColumnKind::Other,
+        };
+        Some(Column {
+            compares_exactly: matches!(base_type, oid::TEXT | oid::VARCHAR)
+                && *is_deterministic == Value::Boolean(true),
+            has_few_values: *has_few_values == Value::Boolean(true),
+            ..Column::new(name.to_string(), type_name.to_string(), kind)
+        })
+    }
+}
+
+struct TextRow<'a> {
+    row: PgRow,
+    zone: &'a TimeZone,
+}
+
+impl Row for TextRow<'_> {
+    fn names(&self) -> Vec<String> {
+        self.row.columns().iter().map(|column| column.name().to_owned()).collect()
+    }
+
+    fn width(&self) -> usize {
+        self.row.len()
+    }
+
+    fn value(&self, index: usize) -> Value {
+        let Some(bytes) = self.row.try_get_raw(index).ok().and_then(|raw| raw.as_bytes().ok()) else {
+            return Value::Null;
+        };
+        let Ok(text) = str::from_utf8(bytes) else { return Value::Bytes(bytes.to_vec()) };
+        let float = || text.parse().ok().map(Value::Float);
+        let typed = match self.row.column(index).type_info().oid().map_or(0, |oid| oid.0) {
+            oid::BOOL => Some(Value::Boolean(text == "t")),
+            // A numeric may be NaN or infinite.
+            oid::INT2 | oid::INT4 | oid::INT8 | oid::OID | oid::NUMERIC => {
+                parse_number(text).map(Value::Number).or_else(float)
+            }
+            oid::FLOAT4 | oid::FLOAT8 => float(),
+            oid::DATE | oid::TIMESTAMP | oid::TIMESTAMPTZ => parse_time(text).map(|time| time.in_zone(self.zone)),
+            oid::BPCHAR => Some(Value::text(text.trim_end_matches(' '))),
+            oid::BYTEA => Value::parse(text, ValueType::Bytes, self.zone),
+            _ => None,
+        };
+        typed.unwrap_or_else(|| Value::text(text))
+    }
+}

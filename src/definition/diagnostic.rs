@@ -1,0 +1,46 @@
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::secret::mask;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+/// Something wrong at one place in a file.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Diagnostic {
+    pub file: String,
+    /// Counted from 1.
+    pub line: usize,
+    /// Counted from 1, in characters.
+    pub column: usize,
+    pub severity: Severity,
+    /// The cause, and what to do about it.
+    pub message: String,
+    /// The line itself, with passwords masked.
+    pub source: Option<String>,
+}
+
+impl Diagnostic {
+    /// A diagnostic about a file as a whole.
+    pub fn of_file(severity: Severity, file: &str, message: impl fmt::Display) -> Self {
+        let message = mask(&message.to_string()).into_owned();
+        Self { file: file.to_owned(), line: 1, column: 1, severity, message, source: None }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}: {}", self.file, self.line, self.message)
+    }
+}

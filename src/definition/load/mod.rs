@@ -1,0 +1,319 @@
+//! From the text of files to valid definitions, or to every error in them.
+
+mod expand;
+mod meaning;
+mod node;
+mod recognize;
+mod text;
+mod yaml;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Display;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use self::expand::Templates;
+use self::meaning::{Fault, Neighbours};
+use self::node::{Node, Position};
+use self::text::{Report, Text};
+use super::{Definition, Diagnostic, Family, Key, Kind, Resources, Severity, Task, schema};
+use crate::sql::closest;
+
+/// The largest definitions file, in bytes.
+pub const LARGEST_FILE: u64 = 32 << 20;
+
+/// The files below a definitions path, as a source found them.
+#[derive(Debug, Default)]
+pub struct Files {
+    /// Each file's path, as people should see it, and its bytes.
+    pub contents: Vec<(String, Vec<u8>)>,
+    /// About files that could not be read.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    pub environment: Option<String>,
+    /// The variables that the command line gives a value.
+    pub supplied_variables: BTreeSet<String>,
+}
+
+/// The outcome of loading: every diagnostic, and the definitions only if none of them is an error.
+#[derive(Debug)]
+pub struct Loaded {
+    /// The number of our documents, valid or not.
+    pub documents: usize,
+    pub diagnostics: Vec<Diagnostic>,
+    pub definitions: Option<Definitions>,
+}
+
+/// A set of definitions that is valid as a whole.
+#[derive(Debug, Default)]
+pub struct Definitions {
+    entries: Vec<Entry>,
+    resources: Resources,
+    texts: Vec<Text>,
+}
+
+/// One of our documents, as it was written.
+struct Written {
+    kind: Kind,
+    root: Node,
+    start: Position,
+}
+
+#[derive(Debug)]
+struct Entry {
+    key: Option<Key>,
+    /// The expanded document, kept for its positions.
+    root: Node,
+    start: Position,
+    definition: Option<Definition>,
+}
+
+pub fn load(files: Files, options: &Options) -> Loaded {
+    let Files { contents, mut diagnostics } = files;
+    let (texts, undecodable): (Vec<Text>, Vec<_>) =
+        contents.into_par_iter().map(|(path, bytes)| decode(path, &bytes)).unzip();
+    diagnostics.extend(undecodable.into_iter().flatten());
+
+    let (written, faults): (Vec<_>, Vec<_>) = (0..texts.len()).into_par_iter().map(|file| read(&texts, file)).unzip();
+    let written: Vec<Written> = written.into_iter().flatten().collect();
+    diagnostics.extend(faults.into_iter().flatten());
+    // A definition that can't be read would also be reported by each task that refers to it.
+    let is_complete = !diagnostics.iter().any(|diagnostic| diagnostic.message.starts_with(yaml::INVALID));
+
+    let environments =
+        written.iter().filter_map(|document| document.root.find("/spec/environments")).flat_map(Node::entries);
+    let mut others: BTreeSet<Option<String>> = environments.map(|(name, _)| Some(name.clone())).chain([None]).collect();
+    others.remove(&options.environment);
+    let documents = written.len();
+    let pass = Pass { texts: &texts, options, is_complete };
+    for environment in &others {
+        let copies = written.iter().map(|document| Written { root: document.root.clone(), ..*document }).collect();
+        pass.expand_all(copies, environment.as_deref(), &mut diagnostics);
+    }
+    let entries = pass.expand_all(written, options.environment.as_deref(), &mut diagnostics);
+
+    diagnostics.sort();
+    diagnostics.dedup();
+    let definitions = (!diagnostics.iter().any(Diagnostic::is_error)).then(|| Definitions::new(entries, texts));
+    Loaded { documents, diagnostics, definitions }
+}
+
+fn decode(path: String, bytes: &[u8]) -> (Text, Option<Diagnostic>) {
+    let (content, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
+    let text = Text::new(path, content.into_owned());
+    let offset = had_errors.then(|| text.content.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
+    let diagnostic =
+        offset.map(|offset| text.diagnostic(Severity::Error, offset, "this is not UTF-8: save the file as UTF-8"));
+    (text, diagnostic)
+}
+
+fn read(texts: &[Text], file: usize) -> (Vec<Written>, Vec<Diagnostic>) {
+    let (documents, syntax_error) = yaml::parse(&texts[file].content, file);
+    let mut report = Report { texts, start: Position { file, offset: 0 }, diagnostics: Vec::new() };
+    if let Some(error) = syntax_error {
+        let is_ours = texts[file].content.contains("tallyline");
+        let aside = if is_ours { "" } else { "; if this is another tool's file, list it in .tallylineignore" };
+        report.error(Some(Position { file, offset: error.offset }), format!("{}{aside}", error.message));
+    }
+    let mut written = Vec::new();
+    for yaml::Document { root, faults } in documents {
+        report.start = root.at.unwrap_or(report.start);
+        if let Some(kind) = recognize::kind_of(&root, &mut report) {
+            faults.into_iter().for_each(|(at, message)| report.error(at, message));
+            written.push(Written { kind, root, start: report.start });
+        }
+    }
+    (written, report.diagnostics)
+}
+
+/// Expands and checks every document for one environment.
+struct Pass<'a> {
+    texts: &'a [Text],
+    options: &'a Options,
+    is_complete: bool,
+}
+
+impl Pass<'_> {
+    fn report(&self, start: Position) -> Report<'_> {
+        Report { texts: self.texts, start, diagnostics: Vec::new() }
+    }
+
+    fn expand_all(
+        &self,
+        written: Vec<Written>,
+        environment: Option<&str>,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Vec<Entry> {
+        let mut expand = |documents: Vec<Written>, templates: &Templates| {
+            let (entries, found): (Vec<Entry>, Vec<_>) =
+                documents.into_par_iter().map(|document| self.expand(document, environment, templates)).unzip();
+            diagnostics.extend(found.into_iter().flatten());
+            entries
+        };
+        let (templates, others) = written.into_iter().partition(|document| document.kind == Kind::Template);
+        let mut entries = expand(templates, &Templates::new());
+        let templates =
+            named(&entries, Family::Template, |entry| entry.definition.as_ref().and(entry.root.get("spec")));
+        let others = expand(others, &templates);
+        entries.extend(others);
+        diagnostics.extend(self.check_together(&entries));
+        entries
+    }
+
+    fn expand(&self, written: Written, environment: Option<&str>, templates: &Templates) -> (Entry, Vec<Diagnostic>) {
+        let Written { kind, mut root, start } = written;
+        let mut report = self.report(start);
+        let key = root.find("/metadata/name").and_then(Node::as_str).map(|name| Key::new(kind.family(), name));
+        let mut json = validate(kind, &mut root, false, &mut report);
+        let mut is_expanded = true;
+        if ["/spec/environments", "/spec/template"].iter().any(|pointer| root.find(pointer).is_some()) {
+            let was_valid = report.diagnostics.is_empty();
+            expand::apply_environment(&mut root, environment);
+            is_expanded = was_valid && expand::apply_template(&mut root, kind, templates, &mut report);
+            if is_expanded {
+                json = validate(kind, &mut root, true, &mut report);
+            }
+        }
+        if let Some(spec) = root.get("spec").filter(|_| kind == Kind::Template) {
+            expand::check_template(spec, &mut report);
+            is_expanded = report.diagnostics.is_empty();
+        }
+        // What the schema refused has been removed, so the rest can still be checked for meaning.
+        let typed = is_expanded.then(|| Definition::from_json(&json.to_string()));
+        if let Some(Err(error)) = typed.as_ref().filter(|_| report.diagnostics.is_empty()) {
+            report.error(None, error);
+        }
+        (Entry { key, root, start, definition: typed.and_then(Result::ok) }, report.diagnostics)
+    }
+
+    fn check_together(&self, entries: &[Entry]) -> Vec<Diagnostic> {
+        let neighbours = Neighbours {
+            resources: named(entries, Family::Resource, |entry| entry.definition.as_ref()?.as_resource()),
+            tasks: named(entries, Family::Task, |entry| entry.definition.as_ref()?.as_task()),
+            supplied: &self.options.supplied_variables,
+        };
+        let check = |entry: &Entry| match &entry.definition {
+            Some(Definition::Resource(resource)) => meaning::check_resource(resource),
+            Some(Definition::Task(task)) => meaning::check_task(task, &neighbours),
+            _ => Vec::new(),
+        };
+        let mut diagnostics: Vec<Diagnostic> = (entries.par_iter())
+            .flat_map_iter(|entry| check(entry).into_iter().map(|fault| entry.diagnose(self.texts, &fault)))
+            .filter(|diagnostic| self.is_complete || !diagnostic.message.starts_with(UNKNOWN))
+            .collect();
+
+        let mut first: HashMap<&Key, &Entry> = HashMap::new();
+        for (key, entry) in entries.iter().filter_map(|entry| Some((entry.key.as_ref()?, entry))) {
+            let earlier = *first.entry(key).or_insert(entry);
+            if !std::ptr::eq(earlier, entry) {
+                let place = self.texts[earlier.start.file].diagnostic(Severity::Error, earlier.start.offset, "");
+                let mut report = self.report(entry.start);
+                let message =
+                    format!("the name `{}` is already taken, at {}:{}: rename one", key.name, place.file, place.line);
+                report.error(entry.root.locate("/metadata/name", true), message);
+                diagnostics.extend(report.diagnostics);
+            }
+        }
+
+        let resources = resources_of(entries);
+        let tasks = neighbours.tasks.par_iter().filter_map(|(name, task)| Some((*name, (*task)?.upstream(&resources))));
+        for (name, fault) in meaning::cycles(tasks.filter(|(_, upstream)| !upstream.is_empty()).collect()) {
+            diagnostics
+                .extend(first.get(&Key::new(Family::Task, &name)).map(|entry| entry.diagnose(self.texts, &fault)));
+        }
+        diagnostics
+    }
+}
+
+/// Reports what the schema refuses, removes it from the document, and returns what is left.
+fn validate(kind: Kind, root: &mut Node, is_expanded: bool, report: &mut Report) -> serde_json::Value {
+    let mut json = root.to_json();
+    // Without its `template`, the schema asks an expanded task for every key.
+    let link = json
+        .get_mut("spec")
+        .and_then(|spec| spec.as_object_mut())
+        .filter(|_| is_expanded)
+        .and_then(|spec| spec.shift_remove("template"));
+    let violations = schema::violations(kind, &json);
+    if violations.is_empty() && link.is_none() {
+        return json;
+    }
+    for violation in &violations {
+        report.error(root.locate(&violation.at, violation.is_value), &violation.message);
+    }
+    violations.iter().for_each(|violation| root.remove_at(&violation.at));
+    root.to_json()
+}
+
+fn named<'a, T>(
+    entries: &'a [Entry],
+    family: Family,
+    pick: impl Fn(&'a Entry) -> Option<T>,
+) -> HashMap<&'a str, Option<T>> {
+    let name = |entry: &'a Entry| entry.key.as_ref().filter(|key| key.family == family).map(|key| key.name.as_str());
+    entries.iter().filter_map(|entry| Some((name(entry)?, pick(entry)))).collect()
+}
+
+fn resources_of(entries: &[Entry]) -> Resources {
+    let resources = entries.iter().filter_map(|entry| entry.definition.as_ref()?.as_resource());
+    resources.map(|resource| (resource.name().to_owned(), resource.clone())).collect()
+}
+
+const UNKNOWN: &str = "there is no ";
+
+fn unknown_name<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: BTreeSet<&str> = known.into_iter().collect();
+    let remedy = match closest(name, known.iter().copied()) {
+        Some(suggestion) => format!("; did you mean `{suggestion}`?"),
+        None if (1..=5).contains(&known.len()) => format!("; use {}, or define it", Vec::from_iter(known).join(" or ")),
+        None => ": define it, or correct the name".to_owned(),
+    };
+    format!("{UNKNOWN}{what} `{name}`{remedy}")
+}
+
+impl Entry {
+    fn diagnose(&self, texts: &[Text], fault: &Fault) -> Diagnostic {
+        let at = self.root.locate(&format!("/spec{}", fault.at), true).unwrap_or(self.start);
+        texts[at.file].diagnostic(fault.severity, at.offset, &fault.message)
+    }
+}
+
+impl Definitions {
+    fn new(mut entries: Vec<Entry>, texts: Vec<Text>) -> Self {
+        entries.sort_by(|a, b| a.key.cmp(&b.key));
+        Self { resources: resources_of(&entries), entries, texts }
+    }
+
+    /// Resources, then Templates, then tasks, each by name.
+    pub fn iter(&self) -> impl Iterator<Item = &Definition> {
+        self.entries.iter().filter_map(|entry| entry.definition.as_ref())
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
+        self.iter().filter_map(Definition::as_task)
+    }
+
+    pub fn resources(&self) -> &Resources {
+        &self.resources
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// An error at a JSON pointer from a definition's `spec`.
+    pub fn error_at(&self, key: &Key, at: &str, message: impl Display) -> Diagnostic {
+        let fault = Fault { severity: Severity::Error, at: at.to_owned(), message: message.to_string() };
+        match self.entries.binary_search_by(|entry| entry.key.as_ref().cmp(&Some(key))) {
+            Ok(index) => self.entries[index].diagnose(&self.texts, &fault),
+            Err(_) => Diagnostic::of_file(Severity::Error, &key.name, fault.message),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The text of the loaded files, and turning a position in it into a diagnostic.
+
+use std::fmt::Display;
+use std::sync::OnceLock;
+
+use super::node::Position;
+use crate::definition::secret::mask;
+use crate::definition::{Diagnostic, Severity};
+
+/// A longer line was written by a program, and is of no use in a message.
+const LONGEST_SHOWN_LINE: usize = 2_000;
+
+#[derive(Debug)]
+pub struct Text {
+    pub path: String,
+    pub content: String,
+    line_starts: OnceLock<Vec<usize>>,
+}
+
+impl Text {
+    pub fn new(path: String, content: String) -> Self {
+        Self { path, content, line_starts: OnceLock::new() }
+    }
+
+    /// The line, counted from 1, and the offset at which it starts.
+    fn line_of(&self, offset: usize) -> (usize, usize) {
+        let breaks = || memchr::memchr_iter(b'\n', self.content.as_bytes()).map(|at| at + 1);
+        let starts = self.line_starts.get_or_init(|| [0].into_iter().chain(breaks()).collect());
+        let line = starts.partition_point(|start| *start <= offset);
+        (line, starts[line - 1])
+    }
+
+    pub fn diagnostic(&self, severity: Severity, offset: usize, message: impl Display) -> Diagnostic {
+        // An error at the very end belongs to the last line that has text.
+        let offset = self.content.floor_char_boundary(offset.min(self.content.trim_end().len()));
+        let (line, start) = self.line_of(offset);
+        let source = self.content[start..].lines().next().filter(|source| source.len() <= LONGEST_SHOWN_LINE);
+        Diagnostic {
+            line,
+            column: self.content[start..offset].chars().count() + 1,
+            source: source.map(|source| mask(source).into_owned()),
+            ..Diagnostic::of_file(severity, &self.path, message)
+        }
+    }
+}
+
+/// Collects the diagnostics about one document.
+pub struct Report<'a> {
+    pub texts: &'a [Text],
+    /// Where the document starts, for a fault whose own position is unknown.
+    pub start: Position,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Report<'_> {
+    pub fn add(&mut self, severity: Severity, at: Option<Position>, message: impl Display) {
+        let at = at.unwrap_or(self.start);
+        self.diagnostics.push(self.texts[at.file].diagnostic(severity, at.offset, message));
+    }
+
+    pub fn error(&mut self, at: Option<Position>, message: impl Display) {
+        self.add(Severity::Error, at, message);
+    }
+}

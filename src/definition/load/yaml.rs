@@ -1,0 +1,292 @@
+//! Text to [`Node`]s, with exact numbers, merge keys applied, and a budget that stops an alias bomb.
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde::de::{
+    self, DeserializeSeed, Deserializer, EnumAccess, IgnoredAny, MapAccess, SeqAccess, VariantAccess, Visitor,
+};
+use serde_json::Value as Json;
+
+use super::node::{Node, Position, Shape};
+use crate::value::{Value, parse_number};
+
+/// How the message about a file that does not parse begins.
+pub const INVALID: &str = "invalid YAML";
+/// What a node costs against the budget, on top of its text.
+const NODE_COST: usize = 16;
+/// Starts the key under which a repeated key's value waits for the second reading.
+const REPEATED_KEY: char = '\0';
+/// Marks a float until its digits are read.
+const FLOAT_STAND_IN: f64 = 0.5;
+/// The parser's time grows with the square of the depth of `[` and `{`, and it checks the depth only afterwards.
+const DEEPEST_BRACKETS: i64 = 1_000;
+
+pub struct Document {
+    pub root: Node,
+    /// Faults that matter only if the document turns out to be ours.
+    pub faults: Vec<(Option<Position>, String)>,
+}
+
+pub struct SyntaxError {
+    pub offset: usize,
+    pub message: String,
+}
+
+/// The documents up to the first syntax error, and that error.
+pub fn parse(text: &str, file: usize) -> (Vec<Document>, Option<SyntaxError>) {
+    if let Some(offset) = too_deep(text) {
+        let message = format!("brackets are nested deeper than the limit of {DEEPEST_BRACKETS}");
+        return (Vec::new(), Some(SyntaxError { offset, message }));
+    }
+    let reader = Reader {
+        text,
+        file,
+        // Without aliases, no file comes near this.
+        budget: Cell::new((4 << 20) + 2 * NODE_COST * text.len()),
+        faults: RefCell::default(),
+        has_floats: Cell::new(false),
+    };
+    let mut documents = Vec::new();
+    // The parser rounds a float, but gives its digits when asked for text. So a document with floats is read twice.
+    let mut again = serde_yaml::Deserializer::from_str(text).enumerate();
+    for (index, document) in serde_yaml::Deserializer::from_str(text).enumerate() {
+        let mut read = (&reader).deserialize(document);
+        if let Ok(root) = &mut read
+            && reader.has_floats.take()
+            && let Some((_, document)) = again.find(|(other, _)| *other == index)
+        {
+            read = ExactNumbers { reader: &reader, node: root }.deserialize(document).and(read);
+        }
+        match read {
+            Ok(mut root) => {
+                reader.apply_merge_keys(&mut root);
+                documents.push(Document { root, faults: reader.faults.take() });
+            }
+            Err(error) => return (documents, Some(syntax_error(&error))),
+        }
+    }
+    (documents, None)
+}
+
+fn too_deep(text: &str) -> Option<usize> {
+    let mut depth = 0;
+    text.bytes().position(|byte| {
+        depth = (depth + i64::from(matches!(byte, b'[' | b'{')) - i64::from(matches!(byte, b']' | b'}'))).max(0);
+        depth > DEEPEST_BRACKETS
+    })
+}
+
+fn syntax_error(error: &serde_yaml::Error) -> SyntaxError {
+    let full = error.to_string();
+    let cause = full.split(" at line ").next().unwrap_or(&full);
+    let remedy = match cause {
+        _ if cause.contains("aliases") || cause.contains("limit") => "write it out more plainly",
+        _ if cause.contains("mapping values") => "check the indentation, and quote a value that holds `: `",
+        _ if cause.contains("cannot start any token") || cause.contains("tab") => {
+            "indent with spaces, not tabs, and quote a value that starts with `@`, `%` or a backtick"
+        }
+        _ if full.contains("alias") || cause.contains("anchor") => {
+            "quote a value that starts with `*`, such as a schedule"
+        }
+        _ if full.contains("flow") => "inside `{ }` or `[ ]`, quote a value that holds a comma or a brace",
+        _ => "check the indentation and the quotes",
+    };
+    SyntaxError {
+        offset: error.location().map_or(0, |location| location.index()),
+        message: format!("{INVALID} ({cause}): {remedy}"),
+    }
+}
+
+struct Reader<'t> {
+    text: &'t str,
+    file: usize,
+    budget: Cell<usize>,
+    faults: RefCell<Vec<(Option<Position>, String)>>,
+    has_floats: Cell<bool>,
+}
+
+impl Reader<'_> {
+    fn node<E: de::Error>(&self, shape: Shape, at: Option<Position>) -> Result<Node, E> {
+        let text = if let Shape::Scalar(Json::String(text)) = &shape { text.len() } else { 0 };
+        let left = self.budget.get().checked_sub(NODE_COST + text);
+        self.budget.set(left.ok_or_else(|| E::custom("its aliases expand to far more than the file holds"))?);
+        Ok(Node { shape, at, key_at: None })
+    }
+
+    fn scalar<E: de::Error>(&self, scalar: impl Into<Json>) -> Result<Node, E> {
+        self.node(Shape::Scalar(scalar.into()), None)
+    }
+
+    fn fault(&self, at: Option<Position>, message: String) {
+        self.faults.borrow_mut().push((at, message));
+    }
+
+    fn position(&self, borrowed: &str) -> Option<Position> {
+        let offset = (borrowed.as_ptr() as usize).checked_sub(self.text.as_ptr() as usize)?;
+        (offset < self.text.len()).then_some(Position { file: self.file, offset })
+    }
+
+    /// `<<: *base` adds the keys that the map doesn't set itself.
+    fn apply_merge_keys(&self, node: &mut Node) {
+        if let Shape::Map(map) = &mut node.shape {
+            map.retain(|key, _| !key.starts_with(REPEATED_KEY));
+        }
+        node.children_mut().into_iter().for_each(|child| self.apply_merge_keys(child));
+        let (Some(merged), Shape::Map(map)) = (node.remove("<<"), &mut node.shape) else { return };
+        let at = merged.key_at;
+        for base in if let Shape::List(bases) = merged.shape { bases } else { vec![merged] } {
+            let Shape::Map(base) = base.shape else {
+                return self.fault(at, "`<<` takes a map, or a list of maps".to_owned());
+            };
+            for (key, value) in base {
+                map.entry(key).or_insert(value);
+            }
+        }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &Reader<'de> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &Reader<'de> {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("any YAML value")
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<Node, E> {
+        self.scalar(())
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Node, E> {
+        self.scalar(())
+    }
+
+    fn visit_bool<E: de::Error>(self, boolean: bool) -> Result<Node, E> {
+        self.scalar(boolean)
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Node, E> {
+        self.scalar(number)
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Node, E> {
+        self.scalar(number)
+    }
+
+    fn visit_i128<E: de::Error>(self, number: i128) -> Result<Node, E> {
+        self.scalar(Value::integer(number).to_json())
+    }
+
+    fn visit_u128<E: de::Error>(self, number: u128) -> Result<Node, E> {
+        self.scalar(Value::integer(number).to_json())
+    }
+
+    fn visit_f64<E: de::Error>(self, _: f64) -> Result<Node, E> {
+        self.has_floats.set(true);
+        self.scalar(FLOAT_STAND_IN)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Node, E> {
+        self.scalar(text)
+    }
+
+    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<Node, E> {
+        self.node(Shape::Scalar(text.into()), self.position(text))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Node, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = sequence.next_element_seed(self)? {
+            items.push(item);
+        }
+        let at = items.first().and_then(|first| first.at);
+        self.node(Shape::List(items), at)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
+        let mut map: IndexMap<String, Node> = IndexMap::new();
+        while let Some((key, value)) = entries.next_entry_seed(self, self)? {
+            let name = key.as_str().map_or_else(|| key.to_json().to_string(), Into::into);
+            if matches!(&key.shape, Shape::Scalar(scalar) if scalar.is_f64()) {
+                self.fault(value.at, "a key that looks like a decimal number needs quotes".to_owned());
+            }
+            if map.contains_key(&name) {
+                let remedy = if name == "apiVersion" { "put a line `---` between documents" } else { "remove one" };
+                self.fault(key.at, format!("the key `{name}` appears twice: {remedy}"));
+                map.insert(format!("{REPEATED_KEY}{}", map.len()), value);
+            } else {
+                map.insert(name, Node { key_at: key.at, ..value });
+            }
+        }
+        let at = map.first().and_then(|(_, first)| first.key_at);
+        self.node(Shape::Map(map), at)
+    }
+
+    fn visit_enum<A: EnumAccess<'de>>(self, tagged: A) -> Result<Node, A::Error> {
+        let (tag, value): (String, _) = tagged.variant()?;
+        let node = value.newtype_variant_seed(self)?;
+        self.fault(node.at, format!("YAML reads `!{tag}` as a tag: quote a value that starts with `!`"));
+        Ok(node)
+    }
+}
+
+/// Walks a document again, beside its tree, and replaces each float's stand-in with its digits.
+struct ExactNumbers<'a, 't> {
+    reader: &'a Reader<'t>,
+    node: &'a mut Node,
+}
+
+impl<'de> DeserializeSeed<'de> for ExactNumbers<'_, 'de> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        match &mut self.node.shape {
+            Shape::List(_) => deserializer.deserialize_seq(self),
+            Shape::Map(_) => deserializer.deserialize_map(self),
+            Shape::Scalar(scalar) if scalar.is_f64() => {
+                let digits = String::deserialize(deserializer)?;
+                match parse_number(&digits) {
+                    Some(number) => *scalar = Value::Number(number.normalized()).to_json(),
+                    None => self
+                        .reader
+                        .fault(self.node.key_at, format!("`{digits}` is not a finite number: quote it if it is text")),
+                }
+                Ok(())
+            }
+            Shape::Scalar(_) => IgnoredAny::deserialize(deserializer).map(drop),
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for ExactNumbers<'_, 'de> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("what the first reading found")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<(), A::Error> {
+        for node in self.node.children_mut() {
+            sequence.next_element_seed(ExactNumbers { reader: self.reader, node })?;
+        }
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        for node in self.node.children_mut() {
+            entries.next_key::<IgnoredAny>()?;
+            entries.next_value_seed(ExactNumbers { reader: self.reader, node })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,44 @@
+//! SQL as text: the read-only gate, dialects, variables, and the merging of aggregates into one scan.
+
+mod dialect;
+pub mod fuse;
+pub mod gate;
+mod lexer;
+mod name;
+pub mod pattern;
+pub mod shareable;
+pub mod variable;
+
+pub use dialect::Dialect;
+pub use name::{NameError, TableName, closest, resolve_name};
+
+/// What is wrong with a piece of SQL, before any engine sees it.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum SqlError {
+    #[error("the SQL is empty")]
+    Empty,
+    #[error("the SQL is longer than the limit of {} characters", gate::LONGEST_SQL)]
+    TooLong,
+    #[error("{0} is never closed")]
+    Unclosed(&'static str),
+    #[error("the parentheses don't pair up")]
+    Unbalanced,
+    #[error("a check is one statement, and this has more after a `;`")]
+    SeveralStatements,
+    #[error("a check only reads, so it starts with SELECT, WITH, VALUES or TABLE, not `{0}`")]
+    NotAQuery(String),
+    #[error("a check only reads, so it can't use {0}")]
+    Writes(&'static str),
+    #[error("an executable comment (`/*! */`) is not allowed: write its SQL plainly")]
+    ExecutableComment,
+    #[error("`{0}` is a parameter that nothing sets, so it would be NULL: write a variable as `${{name}}`")]
+    UnsetParameter(String),
+    #[error("this must be one expression, but `{0}` follows it")]
+    NotOneExpression(String),
+    #[error("this must aggregate the rows to one value, as `SUM(total)` does")]
+    NotAnAggregate,
+    #[error("the variable `{0}` is inside SQL quotes: remove them, since a variable is quoted for you")]
+    QuotedVariable(String),
+    #[error(transparent)]
+    Variable(#[from] variable::VariableError),
+}

@@ -1,0 +1,329 @@
+//! `${name}`: a variable becomes one typed, escaped literal, never SQL.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::tz::TimeZone;
+use jiff::{Span, ZonedDateTime};
+
+use super::lexer::{self, Kind, Token};
+use super::{Dialect, SqlError, gate};
+use crate::schedule::Interval;
+use crate::value::Value;
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum VariableError {
+    #[error(
+        "`${{{0}}}` is not a variable: use a name, `run.date`, `run.time`, `period.start`, `period.end` or `tasks.TASK.NAME`"
+    )]
+    Malformed(String),
+    #[error("`${{{0}}}`: a secret can be used only in the `url` of a Resource")]
+    Secret(String),
+    #[error(
+        "`${{{0}}}`: a parameter stands for a whole value of a Template; to use it inside one, assign it to a variable under `variables`"
+    )]
+    Parameter(String),
+    #[error("`${{{0}}}`: shift a time as in `-1d`, `+6h` or `-1mo`, and a date by whole days or more")]
+    Shift(String),
+    #[error("`${{{0}}}`: the format must be one such as `%Y%m%d`, and follow a date or time")]
+    Format(String),
+    #[error("a `${{` is never closed")]
+    Unclosed,
+    #[error("the variable `{0}` has no value: set it under `variables`, or pass `--var {0}=VALUE`")]
+    Unset(String),
+    #[error("`${{{0}}}` needs the task to have a `period`")]
+    NoPeriod(String),
+    #[error("`${{{reference}}}` has no value: {reason}")]
+    NotExported { reference: String, reason: String },
+}
+
+/// Where a variable's value comes from.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Origin {
+    /// `--var`, else `spec.variables`.
+    Own(String),
+    RunDate,
+    RunTime,
+    PeriodStart,
+    PeriodEnd,
+    Exported {
+        task: String,
+        name: String,
+    },
+}
+
+/// What stands between `${` and `}`.
+#[derive(Debug, Clone)]
+pub struct Reference {
+    pub origin: Origin,
+    text: String,
+    shift: Span,
+    format: Option<String>,
+}
+
+/// What a task's latest run exported, or why that can't be used.
+pub type Exports = Result<BTreeMap<String, Value>, String>;
+
+/// The values of one run's variables.
+#[derive(Debug, Clone)]
+pub struct Scope {
+    pub own: BTreeMap<String, Value>,
+    /// The scheduled moment, in the task's zone.
+    pub moment: ZonedDateTime,
+    pub period: Option<Interval>,
+    pub exports: BTreeMap<String, Exports>,
+}
+
+pub fn is_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+impl FromStr for Reference {
+    type Err = VariableError;
+
+    fn from_str(text: &str) -> Result<Self, VariableError> {
+        let (name, format) =
+            text.split_once(':').map_or((text, None), |(name, format)| (name, Some(format.to_owned())));
+        let name = name.trim();
+        let times = [
+            ("run.date", Origin::RunDate),
+            ("run.time", Origin::RunTime),
+            ("period.start", Origin::PeriodStart),
+            ("period.end", Origin::PeriodEnd),
+        ];
+        let time =
+            times.into_iter().find_map(|(prefix, origin)| Some((origin, name.strip_prefix(prefix)?.replace(' ', ""))));
+        let (origin, shift) = match time {
+            Some((origin, shift)) if shift.is_empty() => (origin, Span::new()),
+            Some((origin, shift)) if shift.starts_with(['+', '-']) => {
+                let has_clock_units = |span: &Span| span.days(0).weeks(0).months(0).years(0).signum() != 0;
+                let span = shift.parse().ok().filter(|span| origin != Origin::RunDate || !has_clock_units(span));
+                (origin, span.ok_or_else(|| VariableError::Shift(text.to_owned()))?)
+            }
+            _ => match name.strip_prefix("tasks.").and_then(|rest| rest.rsplit_once('.')) {
+                Some((task, name)) => (Origin::Exported { task: task.to_owned(), name: name.to_owned() }, Span::new()),
+                None if is_name(name) => (Origin::Own(name.to_owned()), Span::new()),
+                None if name.starts_with("secret.") => return Err(VariableError::Secret(text.to_owned())),
+                None if name.starts_with("param.") => return Err(VariableError::Parameter(text.to_owned())),
+                None => return Err(VariableError::Malformed(text.to_owned())),
+            },
+        };
+        let reference = Self { origin, text: text.to_owned(), shift, format };
+        reference.formatted(&jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC))?;
+        Ok(reference)
+    }
+}
+
+impl Reference {
+    fn formatted(&self, moment: &ZonedDateTime) -> Result<Option<Value>, VariableError> {
+        let apply = |format: &String| jiff::fmt::strtime::format(format, moment).map(Value::Text);
+        self.format.as_ref().map(apply).transpose().map_err(|_| VariableError::Format(self.text.clone()))
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "${{{}}}", self.text)
+    }
+}
+
+impl Scope {
+    pub fn value(&self, reference: &Reference) -> Result<Value, VariableError> {
+        let text = || reference.text.clone();
+        let period = || self.period.as_ref().ok_or_else(|| VariableError::NoPeriod(text()));
+        let moment = match &reference.origin {
+            Origin::RunDate | Origin::RunTime => &self.moment,
+            Origin::PeriodStart => &period()?.start,
+            Origin::PeriodEnd => &period()?.end,
+            Origin::Own(name) => {
+                return self.stored(reference, self.own.get(name).ok_or_else(|| VariableError::Unset(name.clone()))?);
+            }
+            Origin::Exported { task, name } => {
+                let value = match self.exports.get(task) {
+                    Some(Ok(values)) => {
+                        values.get(name).ok_or_else(|| format!("the latest run of `{task}` did not export it"))
+                    }
+                    Some(Err(reason)) => Err(reason.clone()),
+                    None => Err(format!("`{task}` has not run yet")),
+                };
+                return self.stored(
+                    reference,
+                    value.map_err(|reason| VariableError::NotExported { reference: text(), reason })?,
+                );
+            }
+        };
+        let shifted = moment.checked_add(reference.shift).map_err(|_| VariableError::Shift(text()))?;
+        Ok(reference.formatted(&shifted)?.unwrap_or_else(|| match reference.origin {
+            Origin::RunDate => Value::Date(shifted.date()),
+            _ => Value::Timestamp(shifted.timestamp().into()),
+        }))
+    }
+
+    fn stored(&self, reference: &Reference, value: &Value) -> Result<Value, VariableError> {
+        if reference.format.is_none() {
+            return Ok(value.clone());
+        }
+        let zone = self.moment.time_zone();
+        let moment = value.moment(zone).ok().and_then(|moment| jiff::Timestamp::from_nanosecond(moment.0).ok());
+        let formatted =
+            moment.map(|moment| reference.formatted(&moment.to_zoned_datetime(zone.clone()))).transpose()?;
+        formatted.flatten().ok_or_else(|| VariableError::Format(reference.text.clone()))
+    }
+
+    /// Text with its variables filled in. A lone variable keeps its type.
+    pub fn fill(&self, text: &str) -> Result<Value, VariableError> {
+        match &pieces(text)?[..] {
+            [Piece::Variable(reference)] => self.value(reference),
+            pieces => pieces
+                .iter()
+                .map(|piece| match piece {
+                    Piece::Text(text) => Ok((*text).to_owned()),
+                    Piece::Variable(reference) => self.value(reference).map(|value| value.to_string()),
+                })
+                .collect::<Result<String, _>>()
+                .map(Value::Text),
+        }
+    }
+
+    /// SQL as it is sent: literals for variables, and no comments or closing semicolon.
+    pub fn render(&self, sql: &str, dialect: Dialect, zone: &TimeZone) -> Result<String, SqlError> {
+        let tokens = gate::statement(sql, dialect)?;
+        let mut rendered = String::with_capacity(sql.len());
+        for (index, token) in tokens.iter().enumerate() {
+            match token.kind {
+                Kind::Comment => rendered.push(' '),
+                Kind::Variable => {
+                    let literal = dialect.literal(&self.value(&inside_braces(token.text)?)?, zone);
+                    // A neighbour must not become part of the literal, as `E` would of a string.
+                    let is_apart =
+                        |other: Option<&Token>| other.is_none_or(|t| t.is_blank() || t.is_any(&["(", ")", ","]));
+                    let before = if is_apart(index.checked_sub(1).map(|index| &tokens[index])) { "" } else { " " };
+                    rendered.extend([before, &literal, if is_apart(tokens.get(index + 1)) { "" } else { " " }]);
+                }
+                Kind::Quoted if let Some(name) = file_name(&tokens, index, dialect) => {
+                    rendered.push_str(&dialect.quote(&self.fill(&name)?.to_string()));
+                }
+                _ => rendered.push_str(token.text),
+            }
+        }
+        Ok(rendered.trim().to_owned())
+    }
+}
+
+enum Piece<'a> {
+    Text(&'a str),
+    Variable(Reference),
+}
+
+fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, VariableError> {
+    let mut pieces = Vec::new();
+    while !text.is_empty() {
+        let plain = text.find("${").unwrap_or(text.len());
+        let length = if plain > 0 { plain } else { text.find('}').ok_or(VariableError::Unclosed)? + 1 };
+        let (piece, rest) = text.split_at(length);
+        pieces.push(if plain > 0 { Piece::Text(piece) } else { Piece::Variable(inside_braces(piece)?) });
+        text = rest;
+    }
+    Ok(pieces)
+}
+
+fn inside_braces(variable: &str) -> Result<Reference, VariableError> {
+    variable[2..variable.len() - 1].parse()
+}
+
+/// The name in `FROM "paid_${run.date}.csv"`: the one place where a variable may stand inside quotes.
+fn file_name(tokens: &[Token], index: usize, dialect: Dialect) -> Option<String> {
+    let quoted = tokens[index].text;
+    let follows_from = || tokens[..index].iter().rfind(|t| !t.is_blank()).is_some_and(|t| t.is_any(&["from", "join"]));
+    (dialect == Dialect::Files && quoted.starts_with('"') && quoted.contains("${") && follows_from())
+        .then(|| quoted[1..quoted.len() - 1].replace("\"\"", "\""))
+}
+
+pub fn references_in_text(text: &str) -> Result<Vec<Reference>, VariableError> {
+    let variable = |piece| if let Piece::Variable(reference) = piece { Some(reference) } else { None };
+    Ok(pieces(text)?.into_iter().filter_map(variable).collect())
+}
+
+pub fn references_in_sql(sql: &str, dialect: Dialect) -> Result<Vec<Reference>, SqlError> {
+    let mut references = Vec::new();
+    if !sql.contains("${") {
+        return Ok(references);
+    }
+    let tokens = lexer::tokens(sql, dialect)?;
+    for (index, token) in tokens.iter().enumerate() {
+        match token.kind {
+            Kind::Variable => references.push(inside_braces(token.text)?),
+            Kind::Quoted if let Some(name) = file_name(&tokens, index, dialect) => {
+                references.extend(references_in_text(&name)?)
+            }
+            // In a dollar-quoted string, `$${` is the opening quote and a brace.
+            Kind::Quoted if let Some(start) = token.text.trim_start_matches('$').find("${") => {
+                let rest = &token.text.trim_start_matches('$')[start..];
+                if let Some(end) = rest.find('}') {
+                    return Err(SqlError::QuotedVariable(rest[..=end].to_owned()));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(references)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::schedule::Period;
+
+    fn scope() -> Scope {
+        let moment: ZonedDateTime = "2031-03-01T00:30[Europe/Berlin]".parse().unwrap();
+        let own =
+            [("who", Value::text("x\\' OR 1=1 -- ")), ("n", Value::integer(-1)), ("day", Value::text("2031-01-02"))];
+        let exported = BTreeMap::from([("total".to_owned(), Value::integer(7))]);
+        Scope {
+            own: own.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+            period: Period::Day.last_before(&moment),
+            moment,
+            exports: [("load.v2".to_owned(), Ok(exported))].into(),
+        }
+    }
+
+    fn render(sql: &str, dialect: Dialect) -> String {
+        scope().render(sql, dialect, &TimeZone::UTC).unwrap_or_else(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_variable_stays_one_value() {
+        assert_eq!(render("name = ${who}; -- ${nobody}", Dialect::Postgres), r"name = 'x\'' OR 1=1 -- '");
+        assert_eq!(render("name = ${who}", Dialect::MySql), r"name = 'x\\'' OR 1=1 -- '");
+        assert_eq!(render("E${who}", Dialect::Postgres), r"E 'x\'' OR 1=1 -- '");
+        assert_eq!(render("5-${n}", Dialect::Sqlite), "5- (-1)");
+        assert_eq!(render("f(${tasks.load.v2.total})", Dialect::Sqlite), "f(7)");
+    }
+
+    #[test]
+    fn times_are_in_the_zone_of_the_task() {
+        assert_eq!(render("${run.date-1d}", Dialect::Postgres), "DATE '2031-02-28'");
+        assert_eq!(render("${run.time + 1h}", Dialect::Sqlite), "'2031-03-01 00:30:00'");
+        assert_eq!(render("${period.start}", Dialect::Postgres), "TIMESTAMPTZ '2031-02-27T23:00:00Z'");
+        assert_eq!(scope().fill("paid_${period.start:%Y%m%d}_${day:%d}.csv"), Ok(Value::text("paid_20310228_02.csv")));
+        assert_eq!(render("SELECT 1 FROM \"a_${run.date}\"", Dialect::Files), "SELECT 1 FROM \"a_2031-03-01\"");
+    }
+
+    #[test]
+    fn a_bad_variable_names_itself() {
+        assert!(render("${batch_day}", Dialect::Sqlite).contains("`batch_day` has no value"));
+        assert!(render("${tasks.load.v2.other}", Dialect::Sqlite).contains("did not export it"));
+        for (sql, reason) in [
+            ("name = '${who}'", "`${who}` is inside SQL quotes"),
+            ("${secret.URL}", "only in the `url`"),
+            ("${env.HOME}", "is not a variable"),
+            ("${run.date-1h}", "whole days"),
+            ("${run.date:%}", "format"),
+        ] {
+            let error = references_in_sql(sql, Dialect::Postgres).unwrap_err().to_string();
+            assert!(error.contains(reason), "{error}");
+        }
+    }
+}

@@ -1,7 +1,18 @@
 //! Tallyline keeps data checks in Git. `docs/architecture.md` maps these modules to their layers.
 
+pub mod check;
+pub mod cli;
+pub mod controller;
 pub mod datastore;
 pub mod definition;
+pub mod forge;
+pub mod operation;
+pub mod outcome;
+pub mod plan;
+pub mod report;
 pub mod schedule;
+pub mod source;
 pub mod sql;
+pub mod store;
 pub mod value;
+pub mod web;

@@ -20,6 +20,7 @@ pub use catalog::{Column, ColumnKind, Table};
 pub use pool::{Datastore, Datastores, Limits, Rows};
 pub use postgres::AMBIENT_VARIABLES;
 pub use secrets::Secrets;
+pub use sqlite::create_sample_database;
 
 use crate::definition::{Engine, Resource};
 use crate::sql::NameError;

@@ -134,3 +134,10 @@ impl DynamicRow<'_> {
             .map_or_else(|| Value::text(text), |time| time.in_zone(self.zone))
     }
 }
+
+/// Fills an empty database file. Nothing else in this module can write.
+pub async fn create_sample_database(path: &Path, script: &'static str) -> Result<(), DatastoreError> {
+    let mut connection = SqliteConnectOptions::new().filename(path).connect().await?;
+    raw_sql(script).execute(&mut connection).await?;
+    Ok(sqlx::Connection::close(connection).await?)
+}

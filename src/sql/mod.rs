@@ -1,5 +1,6 @@
 //! SQL as text: the read-only gate, dialects, variables, and the merging of aggregates into one scan.
 
+pub mod cast;
 mod dialect;
 pub mod fuse;
 pub mod gate;

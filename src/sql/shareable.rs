@@ -107,7 +107,7 @@ pub fn query(sql: &str, dialect: Dialect) -> Option<Measure> {
         return None;
     }
     aggregation(
-        &lexer::join(table),
+        &quoted_table(table, dialect)?,
         filter.as_deref(),
         &lexer::join(&tokens[select + 1..alias.unwrap_or(from)]),
         dialect,
@@ -148,6 +148,23 @@ pub(super) fn is_scalar(function: &Function) -> bool {
 
 fn argument_count(function: &Function) -> usize {
     if let FunctionArguments::List(list) = &function.args { list.args.len() } else { 0 }
+}
+
+/// The table spelt as a TableCheck spells it, so that the two can share a scan.
+fn quoted_table(tokens: &[Token], dialect: Dialect) -> Option<String> {
+    let words: Vec<&Token> = tokens.iter().filter(|token| !token.is_blank()).collect();
+    // Without quotes, these are no tables.
+    if words[0].is_any(&["user", "dual", "session_user", "localtime", "localtimestamp"])
+        || words[0].text.to_lowercase().starts_with("current_")
+    {
+        return None;
+    }
+    let spelt = match (&words[..], dialect) {
+        ([name @ Token { kind: Kind::Word, .. }], Dialect::Postgres) => dialect.quote(&name.text.to_ascii_lowercase()),
+        ([name @ Token { kind: Kind::Word, .. }], _) => dialect.quote(name.text),
+        _ => lexer::join(tokens),
+    };
+    Some(spelt)
 }
 
 /// `[schema.]name [[AS] alias]`.

@@ -117,6 +117,10 @@ impl FromStr for Reference {
 }
 
 impl Reference {
+    pub fn name(&self) -> &str {
+        &self.text
+    }
+
     fn formatted(&self, moment: &ZonedDateTime) -> Result<Option<Value>, VariableError> {
         let apply = |format: &String| jiff::fmt::strtime::format(format, moment).map(Value::Text);
         self.format.as_ref().map(apply).transpose().map_err(|_| VariableError::Format(self.text.clone()))

@@ -1,0 +1,132 @@
+//! Runs tasks. Each kind turns its checks into questions for a datastore, and a way to judge the answers.
+
+mod aggregation;
+mod ask;
+mod data_check;
+mod judge;
+mod live;
+mod prepared;
+mod results;
+mod scan;
+mod table_check;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use futures::stream::{self, FuturesUnordered};
+use futures::{FutureExt, Stream, StreamExt};
+use jiff::Timestamp;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+pub use live::try_queries;
+
+use self::judge::Judged;
+use self::prepared::{Check, Context};
+use self::scan::Ticket;
+use crate::datastore::{Datastores, Limits};
+use crate::definition::{Body, Resources, Task};
+use crate::outcome::{Run, RunResult, State};
+use crate::sql::variable::Scope;
+
+/// A run, with all that it needs.
+pub struct Job {
+    pub run: Run,
+    pub task: Arc<Task>,
+    pub resources: Arc<Resources>,
+    pub scope: Scope,
+    /// Where to write the run's rows as CSV.
+    pub results_file: Option<PathBuf>,
+}
+
+/// Runs jobs side by side, sharing their scans, and yields each run as it ends.
+pub fn run_together<'a>(
+    jobs: Vec<Job>,
+    datastores: &'a Datastores,
+    cancel: &'a CancellationToken,
+) -> impl Stream<Item = Run> + 'a {
+    let (ticket, scans) = scan::share();
+    let runs: FuturesUnordered<_> = jobs.into_iter().map(|job| run(job, ticket.clone(), datastores, cancel)).collect();
+    stream::select(runs, scans.into_stream().filter_map(|()| std::future::ready(None)))
+}
+
+async fn run(job: Job, ticket: Ticket, datastores: &Datastores, cancel: &CancellationToken) -> Run {
+    let started_at = Timestamp::now();
+    let deadline =
+        job.task.settings.timeout_seconds.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
+    let limits = Limits { timeout: job.task.query_timeout(), deadline, cancel: cancel.clone() };
+    let context = Context { job: &job, datastores, limits, started_at };
+    let disabled =
+        job.task.resource_names().into_iter().find(|name| job.resources.get(*name).is_some_and(|r| !r.spec.enabled));
+    let mut result = match disabled {
+        Some(name) => {
+            RunResult::without_checks(State::Skipped, Some(format!("the resource `{name}` has `enabled: false`")))
+        }
+        None => execute(&context, ticket).await,
+    };
+    result.inputs = inputs(&job);
+    if !job.task.is_draft() {
+        result.export(&job.task);
+    }
+    Run { started_at: Some(started_at), finished_at: Some(Timestamp::now()), result, ..job.run }
+}
+
+async fn execute(context: &Context<'_>, ticket: Ticket) -> RunResult {
+    let settings = &context.job.task.settings;
+    let mut judged = attempt(prepare(context).await, context, ticket).await;
+    let mut attempts = 1;
+    while attempts <= settings.retries && judged.iter().any(Judged::is_faulty) {
+        tokio::select! {
+            _ = context.limits.run_is_over() => break,
+            () = tokio::time::sleep(Duration::from_secs(settings.retry_delay_seconds.into())) => attempts += 1,
+        }
+        // Only what did not execute is tried again: a second try must not overturn a finding.
+        let checks = prepare(context)
+            .await
+            .into_iter()
+            .zip(&judged)
+            .filter(|(_, last)| last.is_faulty())
+            .map(|(check, _)| check);
+        let (ticket, scans) = scan::share();
+        let (again, ()) = tokio::join!(attempt(checks.collect(), context, ticket), scans);
+        judged.iter_mut().filter(|last| last.is_faulty()).zip(again).for_each(|(last, new)| *last = new);
+    }
+    let written = match &context.job.results_file {
+        Some(path) => results::write(path, &judged, context).await,
+        None => Ok(()),
+    };
+    let mut result = RunResult { attempts, ..RunResult::of(judged.into_iter().map(|judged| judged.result).collect()) };
+    if let Err(message) = written {
+        result.fail(message);
+    }
+    result
+}
+
+async fn prepare<'a>(context: &Context<'a>) -> Vec<Check<'a>> {
+    let plans = match &context.job.task.body {
+        Body::DataCheck(task) => data_check::plan(task, context),
+        Body::TableCheck(task) => table_check::plan(task, context).await,
+        Body::AggregationComparison(task) => vec![aggregation::plan(task, context).await],
+    };
+    context.job.task.check_heads().into_iter().zip(plans).map(|(head, plan)| Check { head, plan }).collect()
+}
+
+async fn attempt(checks: Vec<Check<'_>>, context: &Context<'_>, ticket: Ticket) -> Vec<Judged> {
+    let mut judging = Vec::new();
+    for check in checks {
+        let asks = check.plan.iter().flat_map(|plan| &plan.asks);
+        let answers: Vec<_> = asks.map(|ask| ticket.ask(ask.clone(), &context.limits)).collect();
+        judging.push(async move { judge::judge(check, join_all(answers).await, context).await });
+    }
+    // The shared scans start once every ticket is given up.
+    drop(ticket);
+    join_all(judging).await
+}
+
+fn inputs(job: &Job) -> BTreeMap<String, serde_json::Value> {
+    let references = job.task.references(&job.resources);
+    references.iter().filter_map(|used| Some((used.name().to_owned(), job.scope.value(used).ok()?.to_json()))).collect()
+}

@@ -1,0 +1,102 @@
+//! A check that is ready to run, and what the kinds use to make one.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::Job;
+use super::ask::Ask;
+use super::judge::{Expected, Judge};
+use crate::datastore::{Datastore, DatastoreError, Datastores, Limits, Table};
+use crate::definition::{CheckHead, Expectation, Scalar};
+use crate::outcome::Fault;
+use crate::value::{Comparer, Value};
+
+pub struct Check<'a> {
+    pub head: CheckHead<'a>,
+    pub plan: Result<Plan, Obstacle>,
+}
+
+pub struct Plan {
+    pub asks: Vec<Ask>,
+    /// It gets the values of all the answers, in order.
+    pub judge: Judge,
+}
+
+/// What keeps a check from getting to its comparison.
+#[derive(Debug, Clone)]
+pub struct Obstacle {
+    /// A JSON pointer from the task's `spec` to the cause. Empty for the check itself.
+    pub at: String,
+    pub message: String,
+    /// Without a fault, the check is `unable`.
+    pub fault: Option<Fault>,
+}
+
+impl Obstacle {
+    pub fn error(at: impl Into<String>, message: impl Display) -> Self {
+        Self { at: at.into(), message: message.to_string(), fault: Some(Fault::Failed) }
+    }
+
+    pub fn unable(at: impl Into<String>, message: impl Display) -> Self {
+        Self { fault: None, ..Self::error(at, message) }
+    }
+
+    pub fn of(at: impl Into<String>, error: &DatastoreError) -> Self {
+        let timed_out = matches!(error, DatastoreError::TimedOut(_) | DatastoreError::Deadline);
+        Self { fault: Some(if timed_out { Fault::TimedOut } else { Fault::Failed }), ..Self::error(at, error) }
+    }
+}
+
+/// One run's view of the world.
+pub struct Context<'a> {
+    pub job: &'a Job,
+    pub datastores: &'a Datastores,
+    pub limits: Limits,
+    pub started_at: Timestamp,
+}
+
+impl Context<'_> {
+    pub fn datastore(&self, name: &str) -> Result<Arc<Datastore>, Obstacle> {
+        let resource = self
+            .job
+            .resources
+            .get(name)
+            .ok_or_else(|| Obstacle::error("", format!("there is no Resource `{name}`")))?;
+        Ok(self.datastores.get(resource))
+    }
+
+    /// Users' SQL, as it is sent.
+    pub fn render(&self, sql: &str, datastore: &Datastore) -> Result<String, Obstacle> {
+        self.job
+            .scope
+            .render(sql, datastore.dialect(), datastore.resource.zone())
+            .map_err(|error| Obstacle::error("", error))
+    }
+
+    /// A typed value, with its variables filled in.
+    pub fn value(&self, Scalar(value): &Scalar) -> Result<Value, Obstacle> {
+        match value {
+            Value::Text(text) => self.job.scope.fill(text).map_err(|error| Obstacle::error("", error)),
+            other => Ok(other.clone()),
+        }
+    }
+
+    /// The table named at `at`, with its columns.
+    pub async fn table(&self, name: &str, at: &str, datastore: &Datastore) -> Result<Table, Obstacle> {
+        let name = self.job.scope.fill(name).map_err(|error| Obstacle::error(at, error))?;
+        datastore.table(&name.to_string(), &self.limits).await.map_err(|error| Obstacle::of(at, &error))
+    }
+
+    /// Holds the one value that `ask` gives against an expectation.
+    pub fn compare(&self, ask: Ask, expectation: &Expectation) -> Result<Plan, Obstacle> {
+        let expected = Expected {
+            compare_type: expectation.compare_type,
+            values: expectation.values().map(|(_, value)| self.value(value)).collect::<Result<_, _>>()?,
+            tolerance: expectation.tolerance.as_deref().cloned(),
+            comparer: Comparer::single_value(ask.datastore.resource.zone()),
+        };
+        Ok(Plan { asks: vec![ask], judge: Judge::Value(expected) })
+    }
+}

@@ -1,0 +1,298 @@
+//! The condition under which a row breaks a rule, whatever the column's type and collation.
+
+use itertools::Itertools;
+use jiff::tz::TimeZone;
+
+use crate::check::prepared::Obstacle;
+use crate::datastore::{Column, ColumnKind, Table};
+use crate::sql::pattern::Pattern;
+use crate::sql::shareable::is_plain_condition;
+use crate::sql::{Dialect, cast};
+use crate::value::{Value, ValueType, parse_boolean, parse_number};
+
+pub struct Test {
+    /// True of exactly the rows that break the rule.
+    pub breach: String,
+    /// The column that must not be NULL for a row to be in scope.
+    pub scope: Option<String>,
+    pub description: String,
+    pub reads_only_its_row: bool,
+    pub few_values_in: Option<String>,
+}
+
+pub struct Conditions<'a> {
+    pub dialect: Dialect,
+    pub zone: &'a TimeZone,
+    /// A JSON pointer to the rule.
+    pub at: &'a str,
+}
+
+/// A column and some values, spelt so that the engine compares them as we would.
+struct Comparable {
+    column: String,
+    /// Whether `column` is NULL for a cell that is not of the values' type.
+    may_be_unreadable: bool,
+    values: Vec<String>,
+}
+
+impl Conditions<'_> {
+    fn quote(&self, column: &Column) -> String {
+        self.dialect.quote(&column.name)
+    }
+
+    fn about(&self, column: &Column, breach: String, description: &str) -> Test {
+        let description = format!("`{}` {description}", column.name);
+        Test { breach, scope: Some(self.quote(column)), description, reads_only_its_row: true, few_values_in: None }
+    }
+
+    /// For a test that is costly enough to make once for each distinct value.
+    fn per_value(&self, column: &Column, test: Test) -> Test {
+        Test { few_values_in: (column.has_few_values && column.compares_exactly).then(|| self.quote(column)), ..test }
+    }
+
+    pub fn not_null(&self, column: &Column) -> Test {
+        Test { scope: None, ..self.about(column, format!("{} IS NULL", self.quote(column)), "is NULL") }
+    }
+
+    pub fn expression(&self, sql: &str) -> Test {
+        Test {
+            breach: format!("({sql}) IS NOT TRUE"),
+            scope: None,
+            description: format!("`{}` is not true", sql.split_whitespace().join(" ")),
+            reads_only_its_row: is_plain_condition(sql, self.dialect),
+            few_values_in: None,
+        }
+    }
+
+    pub fn range(&self, column: &Column, bounds: [Option<Value>; 2]) -> Result<Test, Obstacle> {
+        let values: Vec<Value> = bounds.iter().flatten().cloned().collect();
+        let comparable = match column.kind {
+            ColumnKind::Text | ColumnKind::Untyped | ColumnKind::Other => self.text_as_type_of(column, &values)?,
+            // NaN is above every number, so an upper bound catches it by itself.
+            _ => self.typed(column, &values, bounds[1].is_none())?,
+        };
+        Ok(self.about(column, self.outside(column, &comparable, &bounds), &format!("is {}", beyond(&bounds))))
+    }
+
+    pub fn length(&self, column: &Column, bounds: [Option<Value>; 2]) -> Result<Test, Obstacle> {
+        let values = self.literals(column, bounds.iter().flatten(), ValueType::Number)?;
+        let length = Comparable { column: self.dialect.length(&self.quote(column)), may_be_unreadable: false, values };
+        Ok(self.about(column, self.outside(column, &length, &bounds), &format!("has a length {}", beyond(&bounds))))
+    }
+
+    pub fn accepted(&self, column: &Column, values: &[Value]) -> Result<Test, Obstacle> {
+        let all_numbers = values.iter().all(|value| value.value_type() == Some(ValueType::Number));
+        let comparable = match column.kind {
+            ColumnKind::Untyped if all_numbers => self.text_as_type_of(column, values)?,
+            ColumnKind::Text | ColumnKind::Untyped | ColumnKind::Other => {
+                self.text(column, values, column.compares_exactly)
+            }
+            _ => self.typed(column, values, false)?,
+        };
+        let breach =
+            self.unless(column, &comparable, &format!("{} IN ({})", comparable.column, comparable.values.join(", ")));
+        Ok(self.per_value(column, self.about(column, breach, "is not an accepted value")))
+    }
+
+    pub fn pattern(&self, column: &Column, pattern: &str) -> Result<Test, Obstacle> {
+        let spelt = Pattern::parse(pattern).and_then(|pattern| pattern.for_dialect(self.dialect));
+        let spelt = spelt.map_err(|error| Obstacle::error(format!("{}/pattern", self.at), error))?;
+        let name = self.quote(column);
+        let breach = format!("{name} IS NOT NULL AND NOT ({})", self.dialect.matches(&name, &spelt));
+        Ok(self.per_value(column, self.about(column, breach, &format!("does not match {pattern}"))))
+    }
+
+    pub fn references(
+        &self,
+        child: (&Table, &Column),
+        parent: (&Table, &Column),
+        parent_name: &str,
+    ) -> Result<Test, Obstacle> {
+        const PARENT: &str = "tallyline_parent";
+        let columns = [child.1, parent.1];
+        let names = [format!("{}.{}", child.0.sql, self.quote(child.1)), format!("{PARENT}.{}", self.quote(parent.1))];
+        let types = columns.map(|column| type_of(column.kind));
+        let is_time = |kind| matches!(kind, ValueType::Date | ValueType::Timestamp);
+        let is_mixed = types.contains(&ValueType::Text) && types[0] != types[1];
+        if is_mixed {
+            columns.into_iter().try_for_each(|column| self.refuse_spoilt(column))?;
+        }
+        let reads_numbers = is_mixed && types.contains(&ValueType::Number);
+        let both_exact = columns.iter().all(|column| column.compares_exactly) && child.1.kind == parent.1.kind;
+        let is_direct =
+            both_exact || (types[0] == types[1] && types[0] != ValueType::Text) || types.into_iter().all(is_time);
+        let [value, key] = [0, 1].map(|side| match types[side] {
+            ValueType::Text if reads_numbers => self.dialect.text_as_number(&names[side]),
+            _ if reads_numbers || is_direct => names[side].clone(),
+            _ => self.dialect.exact_key(&names[side]),
+        });
+        let mut absent = self.dialect.is_absent(&value, &format!("{} AS {PARENT}", parent.0.sql), &key);
+        if reads_numbers {
+            absent = format!("({absent}) IS NOT FALSE");
+        }
+        let test = self.about(
+            child.1,
+            format!("{} IS NOT NULL AND {absent}", names[0]),
+            &format!("is not in `{parent_name}`"),
+        );
+        Ok(Test { reads_only_its_row: false, ..test })
+    }
+
+    /// What tells a column's values apart exactly, for grouping.
+    pub fn key(&self, column: &Column, name: &str) -> String {
+        if type_of(column.kind) == ValueType::Text && !column.compares_exactly {
+            self.dialect.exact_key(name)
+        } else {
+            name.to_owned()
+        }
+    }
+
+    /// Refuses a file's column that a few cells have kept from being the numbers or dates that a rule needs.
+    pub fn refuse_spoilt(&self, column: &Column) -> Result<(), Obstacle> {
+        column.why_text.as_ref().map_or(Ok(()), |reason| Err(Obstacle::error(format!("{}/column", self.at), reason)))
+    }
+
+    fn outside(&self, column: &Column, comparable: &Comparable, bounds: &[Option<Value>; 2]) -> String {
+        let Comparable { column: value, values, .. } = comparable;
+        let inside = match (&values[..], bounds) {
+            ([lowest, highest], _) => format!("{value} BETWEEN {lowest} AND {highest}"),
+            (_, [Some(_), _]) => format!("{value} >= {}", values.concat()),
+            _ => format!("{value} <= {}", values.concat()),
+        };
+        self.unless(column, comparable, &inside)
+    }
+
+    /// The breach of a test that every cell must pass. A cell that can't be read fails it; NULL is out of scope.
+    fn unless(&self, column: &Column, comparable: &Comparable, test: &str) -> String {
+        if comparable.may_be_unreadable {
+            format!("{} IS NOT NULL AND ({test}) IS NOT TRUE", self.quote(column))
+        } else {
+            format!("NOT ({test})")
+        }
+    }
+
+    /// A column that has a type, with the values read as that type.
+    fn typed(&self, column: &Column, values: &[Value], minds_nan: bool) -> Result<Comparable, Obstacle> {
+        let name = self.quote(column);
+        let plain = |values| Comparable { column: name.clone(), may_be_unreadable: false, values };
+        match type_of(column.kind) {
+            ValueType::Number => {
+                let mut literals = self.literals(column, values, ValueType::Number)?;
+                let is_float = column.kind != ColumnKind::Exact;
+                if is_float {
+                    literals = literals
+                        .iter()
+                        .map(|number| self.dialect.as_float(number, column.kind == ColumnKind::Float32))
+                        .collect();
+                }
+                let may_be_nan = (is_float && self.dialect == Dialect::Files)
+                    || (minds_nan && (is_float || column.type_name.starts_with("numeric")));
+                Ok(match self.dialect.only_numbers(&name, may_be_nan) {
+                    Some(numbers) => Comparable { column: numbers, may_be_unreadable: true, values: literals },
+                    None => plain(literals),
+                })
+            }
+            ValueType::Date | ValueType::Timestamp if self.dialect == Dialect::Sqlite => {
+                self.sqlite_times(column, values)
+            }
+            other => self.literals(column, values, other).map(plain),
+        }
+    }
+
+    /// A text column, read as the type of the values.
+    fn text_as_type_of(&self, column: &Column, values: &[Value]) -> Result<Comparable, Obstacle> {
+        let are_numbers = values.iter().any(|value| value.value_type() == Some(ValueType::Number));
+        let are_times = values.iter().all(|value| value.moment(self.zone).is_ok());
+        if are_numbers || are_times {
+            self.refuse_spoilt(column)?;
+        }
+        let is_text = column.kind != ColumnKind::Other;
+        match () {
+            () if are_numbers && is_text => {
+                let values = self.literals(column, values, ValueType::Number)?;
+                Ok(Comparable {
+                    column: self.dialect.text_as_number(&self.quote(column)),
+                    may_be_unreadable: true,
+                    values,
+                })
+            }
+            () if are_times && self.dialect == Dialect::Sqlite => self.sqlite_times(column, values),
+            () if is_text && !are_times => Ok(self.text(column, values, false)),
+            () => {
+                let message = format!(
+                    "`{}` is of type {}, which has no order against these bounds: use an EXPRESSION with a cast",
+                    column.name, column.type_name
+                );
+                Err(Obstacle::unable(format!("{}/column", self.at), message))
+            }
+        }
+    }
+
+    fn text(&self, column: &Column, values: &[Value], needs_no_cast: bool) -> Comparable {
+        let name = self.quote(column);
+        Comparable {
+            column: if needs_no_cast { name } else { self.dialect.exact_text(&name) },
+            may_be_unreadable: false,
+            values: values.iter().map(|value| self.dialect.text(&value.to_string())).collect(),
+        }
+    }
+
+    fn sqlite_times(&self, column: &Column, values: &[Value]) -> Result<Comparable, Obstacle> {
+        let name = self.quote(column);
+        let spell = |value: &Value| match value.moment(self.zone) {
+            Ok(moment) => Ok(cast::sqlite_moment(moment, &name, self.zone)),
+            Err(_) => Err(self.mismatch(column, value, ValueType::Date)),
+        };
+        Ok(Comparable {
+            column: cast::sqlite_time(&name),
+            may_be_unreadable: true,
+            values: values.iter().map(spell).try_collect()?,
+        })
+    }
+
+    fn literals<'v>(
+        &self,
+        column: &Column,
+        values: impl IntoIterator<Item = &'v Value>,
+        wanted: ValueType,
+    ) -> Result<Vec<String>, Obstacle> {
+        let read = |value: &Value| match (wanted, value) {
+            (ValueType::Number, Value::Boolean(boolean)) => Some(Value::integer(u8::from(*boolean))),
+            (ValueType::Number, _) => parse_number(&value.to_string()).map(Value::Number),
+            (ValueType::Boolean, _) => parse_boolean(&value.to_string()).map(Value::Boolean),
+            (ValueType::Date, _) => Value::parse(&value.to_string(), wanted, self.zone),
+            _ => value.moment(self.zone).ok().map(Value::Timestamp),
+        };
+        let literal = |value| {
+            read(value)
+                .map(|read| self.dialect.literal(&read, self.zone))
+                .ok_or_else(|| self.mismatch(column, value, wanted))
+        };
+        values.into_iter().map(literal).collect()
+    }
+
+    fn mismatch(&self, column: &Column, value: &Value, wanted: ValueType) -> Obstacle {
+        Obstacle::unable(
+            "",
+            format!("{} is not {wanted}, so it can't be held against `{}`", value.quoted(), column.name),
+        )
+    }
+}
+
+fn type_of(kind: ColumnKind) -> ValueType {
+    match kind {
+        ColumnKind::Boolean => ValueType::Boolean,
+        ColumnKind::Exact | ColumnKind::Float32 | ColumnKind::Float64 => ValueType::Number,
+        ColumnKind::Date => ValueType::Date,
+        ColumnKind::Timestamp => ValueType::Timestamp,
+        ColumnKind::Text | ColumnKind::Other | ColumnKind::Untyped => ValueType::Text,
+    }
+}
+
+fn beyond(bounds: &[Option<Value>; 2]) -> String {
+    bounds
+        .iter()
+        .zip(["below", "above"])
+        .filter_map(|(bound, side)| Some(format!("{side} {}", bound.as_ref()?.quoted())))
+        .join(" or ")
+}

@@ -1,0 +1,280 @@
+//! The commands and their flags. The comments are the help text.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::forge::ForgeKind;
+use crate::operation::inputs::Inputs;
+use crate::value::{Duration, Time, parse_time};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  fine, warnings included
+  1  a verdict is `failed`
+  2  wrong usage, invalid definitions, a refused plan, or nothing found to run
+  3  a run did not execute, or the store or repository can't be used";
+
+/// GitOps for data checks: YAML in Git, published as versions, run on a schedule, reported on the commit.
+#[derive(Parser)]
+#[command(version, after_help = EXIT_CODES, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Global {
+    /// How results are printed
+    #[arg(long, global = true, env = "TALLYLINE_FORMAT", default_value = "text")]
+    pub format: Format,
+    /// The state store
+    #[arg(long, global = true, env = "TALLYLINE_STATE", hide_env_values = true, value_name = "URL")]
+    #[arg(default_value = DEFAULT_STATE)]
+    pub state: String,
+}
+
+pub const DEFAULT_STATE: &str = "sqlite://.tallyline/state.db";
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make a sample repository and serve it
+    Demo {
+        /// Where the repository goes
+        #[arg(default_value = "tallyline-demo")]
+        dir: PathBuf,
+        /// Where to answer HTTP
+        #[arg(long, env = "TALLYLINE_LISTEN", default_value = "127.0.0.1:0", value_name = "ADDRESS")]
+        listen: SocketAddr,
+    },
+    /// Make a Git repository with sample data, checks and the editor's set-up
+    Init {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
+    /// Check definitions without running them
+    Validate(Validate),
+    /// Run tasks straight from files, with no state
+    Run(Run),
+    /// Show what publishing a commit would change
+    Plan {
+        #[command(flatten)]
+        deploy: Deploy,
+        /// Compare with this commit, instead of the state store
+        #[arg(long, env = "TALLYLINE_BASE", value_name = "REF")]
+        base: Option<String>,
+    },
+    /// Publish a commit's definitions as new versions
+    Apply(Deploy),
+    /// Follow a branch: publish its commits, run the tasks, and post statuses
+    Serve(Serve),
+    /// List the published tasks
+    Tasks(Filters),
+    /// List a task's versions, with what each changed
+    Versions {
+        /// A task, Resource or Template
+        task: String,
+    },
+    /// List runs, newest first
+    Runs {
+        task: Option<String>,
+        /// The most to list
+        #[arg(long, env = "TALLYLINE_LIMIT", default_value_t = 20, value_name = "N")]
+        limit: u32,
+    },
+    /// Show one run
+    Show {
+        /// The run's id
+        run: i64,
+    },
+    /// Run published tasks now, and wait for their results
+    Trigger(Trigger),
+    /// Print the JSON Schema of definitions
+    Schema {
+        /// Print the schema of `--format json` output instead
+        #[arg(long)]
+        output: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Validate {
+    #[command(flatten)]
+    pub folder: Folder,
+    /// Also have each datastore plan its queries. Nothing is scanned
+    #[arg(long, env = "TALLYLINE_LIVE")]
+    pub live: bool,
+    /// Give a variable a value
+    #[arg(long = "var", env = "TALLYLINE_VAR", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub variables: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub folder: Folder,
+    /// Run this task, and those whose variables it reads
+    #[arg(long = "task", env = "TALLYLINE_TASK", value_name = "TASK")]
+    pub tasks: Vec<String>,
+    #[command(flatten)]
+    pub filters: Filters,
+    #[command(flatten)]
+    pub inputs: InputFlags,
+    /// Write each task's failing rows to DIR/TASK.csv
+    #[arg(long, env = "TALLYLINE_RESULTS", value_name = "DIR")]
+    pub results: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Trigger {
+    /// The tasks to run. Without any, and without `--tag`, all of them
+    pub tasks: Vec<String>,
+    #[command(flatten)]
+    pub filters: Filters,
+    #[command(flatten)]
+    pub inputs: InputFlags,
+    #[command(flatten)]
+    pub data: Data,
+}
+
+#[derive(Args)]
+pub struct Deploy {
+    #[command(flatten)]
+    pub repository: RepositoryFlags,
+    /// The branch, tag or commit [default: the current or default branch]
+    #[arg(long = "ref", env = "TALLYLINE_REF", value_name = "REF")]
+    pub reference: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    #[command(flatten)]
+    pub repository: RepositoryFlags,
+    /// The branch to follow [default: the current or default branch]
+    #[arg(long, env = "TALLYLINE_BRANCH")]
+    pub branch: Option<String>,
+    /// How often to look for a new commit
+    #[arg(long, env = "TALLYLINE_INTERVAL", default_value = "60s", value_parser = interval, value_name = "DURATION")]
+    pub interval: std::time::Duration,
+    /// Where to answer HTTP
+    #[arg(long, env = "TALLYLINE_LISTEN", default_value = "127.0.0.1:7420", value_name = "ADDRESS")]
+    pub listen: SocketAddr,
+    /// Post statuses to this kind of forge, with the token in TALLYLINE_FORGE_TOKEN
+    #[arg(long, env = "TALLYLINE_FORGE")]
+    pub forge: Option<ForgeKind>,
+    /// The forge's API [default: from the repository's URL]
+    #[arg(long, env = "TALLYLINE_FORGE_URL", requires = "forge", value_name = "API")]
+    pub forge_url: Option<String>,
+    /// The repository on the forge [default: from the repository's URL]
+    #[arg(long, env = "TALLYLINE_FORGE_REPO", requires = "forge", value_name = "OWNER/NAME")]
+    pub forge_repo: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Folder {
+    /// The folder of definitions
+    #[arg(default_value = ".")]
+    pub path: PathBuf,
+    /// Merge this environment's overlays
+    #[arg(long, env = "TALLYLINE_ENV", value_name = "NAME")]
+    pub env: Option<String>,
+    #[command(flatten)]
+    pub data: Data,
+}
+
+#[derive(Args, Default)]
+pub struct RepositoryFlags {
+    /// A folder in a Git repository, or a URL
+    #[arg(default_value = ".", env = "TALLYLINE_REPO", hide_env_values = true)]
+    pub repo: String,
+    /// The folder of definitions inside it
+    #[arg(long, env = "TALLYLINE_PATH", default_value = ".")]
+    pub path: PathBuf,
+    /// Merge this environment's overlays
+    #[arg(long, env = "TALLYLINE_ENV", value_name = "NAME")]
+    pub env: Option<String>,
+    /// The private key for an SSH URL [default: the agent, then ~/.ssh]
+    #[arg(long, env = "TALLYLINE_SSH_KEY", value_name = "FILE")]
+    pub ssh_key: Option<PathBuf>,
+    /// Accept a commit that archives every task
+    #[arg(long, env = "TALLYLINE_ALLOW_EMPTY")]
+    pub allow_empty: bool,
+    /// Take over a state store that belongs to another repository, path or environment
+    #[arg(long, env = "TALLYLINE_ADOPT")]
+    pub adopt: bool,
+    #[command(flatten)]
+    pub data: Data,
+}
+
+#[derive(Args, Default)]
+pub struct Data {
+    /// Where a Resource's relative `path` starts [default: the folder of definitions]
+    #[arg(long, env = "TALLYLINE_DATA_ROOT", value_name = "DIR")]
+    pub data_root: Option<PathBuf>,
+    /// A folder with a file for each secret
+    #[arg(long, env = "TALLYLINE_SECRETS_DIR", value_name = "DIR")]
+    pub secrets_dir: Option<PathBuf>,
+    /// Print each query as it is sent
+    #[arg(long, env = "TALLYLINE_SHOW_SQL")]
+    pub show_sql: bool,
+}
+
+#[derive(Args)]
+pub struct Filters {
+    /// The tasks with this tag
+    #[arg(long = "tag", env = "TALLYLINE_TAG", value_name = "TAG")]
+    pub tags: Vec<String>,
+    /// Only the tasks of this owner
+    #[arg(long = "owner", env = "TALLYLINE_OWNER", value_name = "OWNER")]
+    pub owners: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct InputFlags {
+    /// Give a variable a value
+    #[arg(long = "var", env = "TALLYLINE_VAR", value_name = "NAME=VALUE", value_parser = assignment)]
+    variables: Vec<(String, String)>,
+    /// Run as if it were this date or time. Without an offset, it is in the task's zone
+    #[arg(long, env = "TALLYLINE_AT", value_name = "TIME", value_parser = time)]
+    at: Option<Time>,
+}
+
+impl InputFlags {
+    pub fn into_inputs(self) -> Inputs {
+        Inputs { variables: self.variables.into_iter().collect(), at: self.at }
+    }
+}
+
+impl Command {
+    pub fn shows_sql(&self) -> bool {
+        match self {
+            Self::Validate(Validate { folder, .. }) | Self::Run(Run { folder, .. }) => folder.data.show_sql,
+            Self::Trigger(trigger) => trigger.data.show_sql,
+            Self::Serve(serve) => serve.repository.data.show_sql,
+            _ => false,
+        }
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
+}
+
+fn time(text: &str) -> Result<Time, &'static str> {
+    parse_time(text).ok_or("write a date or time such as 2031-03-01 or 2031-03-01T06:00:00Z")
+}
+
+fn interval(text: &str) -> Result<std::time::Duration, String> {
+    let Duration(length) = text.parse().map_err(|error| format!("{error}"))?;
+    if length.is_zero() { Err("an interval must be longer than 0s".to_owned()) } else { Ok(length) }
+}

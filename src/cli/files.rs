@@ -1,0 +1,77 @@
+//! The commands that work on a folder, with no state: `init`, `validate` and `run`.
+
+use std::path::Path;
+
+use super::args::{Folder, Format, Run, Validate};
+use super::output::{Output, print_aside};
+use super::progress::Progress;
+use super::{Exit, Session, on_signal};
+use crate::datastore::{Access, DataRoot};
+use crate::definition::load::{self, Definitions};
+use crate::operation::inputs::Inputs;
+use crate::operation::local::{self, Agenda};
+use crate::operation::{Error, Validation, starter};
+use crate::report::diagnostics;
+use crate::source::folder::root_of;
+
+pub async fn init(folder: &Path, session: &Session) -> Result<Exit, Error> {
+    let committed = starter::create(folder).await?;
+    let name = folder.display().to_string();
+    Output::Init { folder: &name, committed }.print(session.format, || {
+        let made =
+            if committed { "Made a Git repository" } else { "Added files, not yet committed, to the repository" };
+        let enter = if name == "." { String::new() } else { format!("  cd {name}\n") };
+        format!(
+            "{made} in {name}: a sample database and two tasks. Next:\n\n{enter}  \
+             tallyline run      # one task passes and one fails\n  \
+             tallyline serve    # publish each commit, and run the tasks on their schedules\n"
+        )
+    });
+    Ok(Exit::Fine)
+}
+
+pub async fn validate(flags: Validate, session: &Session) -> Result<Exit, Error> {
+    let inputs = Inputs { variables: flags.variables.into_iter().collect(), at: None };
+    let progress = Progress::start("Validating", None);
+    let (definitions, mut validation) = flags.folder.load(&inputs)?;
+    if flags.live {
+        validation =
+            local::try_live(&definitions, validation, &inputs, flags.folder.access(session), &on_signal()?).await?;
+    }
+    drop(progress);
+    print_validation(&validation, session.format);
+    Ok(Exit::Fine)
+}
+
+pub fn print_validation(validation: &Validation, format: Format) {
+    let found = &validation.diagnostics;
+    Output::Validation(validation)
+        .print(format, || diagnostics::list(found) + &diagnostics::tally(validation.definitions, found));
+}
+
+pub async fn run(flags: Run, session: &Session) -> Result<Exit, Error> {
+    let inputs = flags.inputs.into_inputs();
+    let (definitions, validation) = flags.folder.load(&inputs)?;
+    print_aside(&diagnostics::list(&validation.diagnostics));
+    let agenda = Agenda::new(&definitions, &flags.filters.with_tasks(flags.tasks), &inputs)?;
+    let progress = Progress::start("Running", Some(agenda.size()));
+    let runs = agenda.run(flags.folder.access(session), flags.results, &on_signal()?, || progress.advance()).await?;
+    drop(progress);
+    Ok(session.conclude(&runs))
+}
+
+impl Folder {
+    fn load(&self, inputs: &Inputs) -> Result<(Definitions, Validation), Error> {
+        local::load(
+            &self.path,
+            &load::Options {
+                environment: self.env.clone(),
+                supplied_variables: inputs.variables.keys().cloned().collect(),
+            },
+        )
+    }
+
+    fn access(&self, session: &Session) -> Access {
+        session.access(&self.data, DataRoot::Open(self.data.data_root.clone().unwrap_or_else(|| root_of(&self.path))))
+    }
+}

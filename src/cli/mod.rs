@@ -1,0 +1,157 @@
+//! The command line: flags in, an operation, then text or JSON and an exit code out.
+
+mod args;
+mod files;
+mod output;
+mod progress;
+mod serve;
+mod state;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::Parser;
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use self::args::{Cli, Command, Data, Filters, Format};
+use self::output::{Output, print, print_aside};
+use crate::datastore::{Access, DataRoot, Secrets};
+use crate::operation::Error;
+use crate::operation::inputs::Selection;
+use crate::outcome::{Run, Verdict};
+use crate::report;
+use crate::source::SourceError;
+use crate::store::{Location, StoreError};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Exit {
+    Fine = 0,
+    Failed = 1,
+    Usage = 2,
+    Fault = 3,
+    /// As a shell reports SIGINT.
+    Interrupted = 130,
+}
+
+/// What every command is given.
+struct Session {
+    format: Format,
+    state: Location,
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    start_logging(command.shows_sql());
+    let format = global.format;
+    let done =
+        tokio::runtime::Runtime::new().map_err(|error| Error::Environment(error.to_string())).and_then(|runtime| {
+            let state = global.state.parse().map_err(|reason: &str| Error::Usage(reason.to_owned()))?;
+            let done = runtime.block_on(dispatch(command, Session { format, state }));
+            // A fetch that hangs must not keep the process alive.
+            runtime.shutdown_timeout(std::time::Duration::from_millis(500));
+            done
+        });
+    ExitCode::from(done.unwrap_or_else(|error| explain(&error, format)) as u8)
+}
+
+async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
+    match command {
+        Command::Demo { dir, listen } => serve::demo(&dir, listen, session).await,
+        Command::Init { dir } => files::init(&dir, &session).await,
+        Command::Validate(flags) => files::validate(flags, &session).await,
+        Command::Run(flags) => files::run(flags, &session).await,
+        Command::Plan { deploy, base } => state::plan(deploy, base, &session).await,
+        Command::Apply(deploy) => state::apply(deploy, &session).await,
+        Command::Serve(flags) => serve::serve(flags, &session).await,
+        Command::Tasks(filters) => state::tasks(filters, &session).await,
+        Command::Versions { task } => state::versions(&task, &session).await,
+        Command::Runs { task, limit } => state::runs(task.as_deref(), limit, &session).await,
+        Command::Show { run } => state::show(run, &session).await,
+        Command::Trigger(flags) => state::trigger(flags, &session).await,
+        Command::Schema { output } => {
+            print(&format!("{:#}\n", if output { Output::schema() } else { crate::definition::schema::generate() }));
+            Ok(Exit::Fine)
+        }
+    }
+}
+
+/// The one place where an error becomes a message and an exit code.
+fn explain(error: &Error, format: Format) -> Exit {
+    if let Error::Invalid(validation) = error {
+        files::print_validation(validation, format);
+    } else {
+        print_aside(&report::diagnostics::error(error));
+        Output::Error { error: &error.to_string() }.print(format, String::new);
+    }
+    match error {
+        Error::Usage(_) | Error::Invalid(_) | Error::Refused(_) => Exit::Usage,
+        Error::Store(StoreError::Foreign(_)) | Error::Source(SourceError::BadPath(_)) => Exit::Usage,
+        Error::Store(_) | Error::Source(_) | Error::Environment(_) => Exit::Fault,
+        Error::Interrupted => Exit::Interrupted,
+    }
+}
+
+/// Only our own events are logged: a library's could hold a URL with its password.
+fn start_logging(shows_sql: bool) {
+    let level = std::env::var("TALLYLINE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
+    let targets = Targets::new()
+        .with_target("tallyline", level)
+        .with_target("tallyline::sql", if shows_sql { LevelFilter::DEBUG } else { level });
+    let has_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(has_colour).with_target(false);
+    tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(targets).init();
+}
+
+/// A token that SIGINT or SIGTERM cancels, so that queries are stopped on their servers. A second signal ends the process.
+fn on_signal() -> Result<CancellationToken, Error> {
+    let cannot = |error: std::io::Error| Error::Environment(format!("signals can't be handled: {error}"));
+    #[cfg(unix)]
+    let (mut first, mut second) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt()).map_err(cannot)?, signal(SignalKind::terminate()).map_err(cannot)?)
+    };
+    #[cfg(windows)]
+    let (mut first, mut second) =
+        (tokio::signal::windows::ctrl_c().map_err(cannot)?, tokio::signal::windows::ctrl_break().map_err(cannot)?);
+    let token = CancellationToken::new();
+    let cancel = token.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! { _ = first.recv() => {}, _ = second.recv() => {} }
+            if cancel.is_cancelled() {
+                std::process::exit(Exit::Interrupted as i32);
+            }
+            cancel.cancel();
+        }
+    });
+    Ok(token)
+}
+
+impl Session {
+    fn access(&self, data: &Data, root: DataRoot) -> Access {
+        Access {
+            root,
+            state_file: Some(self.state.file.clone()),
+            secrets: Secrets { folder: data.secrets_dir.clone() },
+            plans_only: false,
+        }
+    }
+
+    /// Prints runs that were just made, and gives the exit code that they earn.
+    fn conclude(&self, runs: &[Run]) -> Exit {
+        Output::Runs { runs }.print(self.format, || report::run::text(runs));
+        match () {
+            () if runs.iter().any(|run| run.result.state.is_fault()) => Exit::Fault,
+            () if runs.iter().any(|run| run.result.verdict == Some(Verdict::Failed)) => Exit::Failed,
+            () => Exit::Fine,
+        }
+    }
+}
+
+impl Filters {
+    fn with_tasks(self, tasks: Vec<String>) -> Selection {
+        Selection { tasks, tags: self.tags, owners: self.owners }
+    }
+}

@@ -1,0 +1,59 @@
+//! Results go to standard output, as text or JSON. The JSON shapes here are a public contract.
+
+use std::io::Write;
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::Serialize;
+
+use super::args::Format;
+use crate::operation::Validation;
+use crate::outcome::Run;
+use crate::plan::Change;
+use crate::store::{TaskRow, VersionRow};
+
+/// What a command prints with `--format json`.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(title = "Tallyline output")]
+pub enum Output<'a> {
+    /// `validate`, and any command that meets invalid definitions.
+    Validation(&'a Validation),
+    /// `plan` and `apply`.
+    Plan { revision: &'a str, changes: &'a [Change] },
+    /// `tasks`.
+    Tasks { tasks: &'a [TaskRow] },
+    /// `versions`.
+    Versions { versions: &'a [VersionRow] },
+    /// `run`, `trigger`, `runs` and `show`.
+    Runs { runs: &'a [Run] },
+    /// `init`.
+    Init { folder: &'a str, committed: bool },
+    /// Any command that could not do its work.
+    Error { error: &'a str },
+}
+
+impl Output<'_> {
+    pub fn schema() -> serde_json::Value {
+        SchemaSettings::draft07().for_serialize().into_generator().into_root_schema_for::<Output>().to_value()
+    }
+
+    pub fn print(&self, format: Format, text: impl FnOnce() -> String) {
+        match format {
+            Format::Text => print(&text()),
+            // JSON escapes what a terminal would obey, and must reach a pipe byte for byte.
+            Format::Json => {
+                drop(writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(self).unwrap_or_default()))
+            }
+        }
+    }
+}
+
+/// A reader that has gone, such as `head`, is no fault of ours, and the exit code still tells the result.
+pub fn print(text: &str) {
+    let _ = anstream::stdout().write_all(text.as_bytes());
+}
+
+pub fn print_aside(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}

@@ -1,0 +1,119 @@
+//! The commands that read or change the state store.
+
+use std::sync::Arc;
+
+use super::args::{Deploy, Filters, RepositoryFlags, Trigger};
+use super::output::{Output, print_aside};
+use super::progress::Progress;
+use super::{Exit, Session, on_signal};
+use crate::datastore::DataRoot;
+use crate::operation::deploy::{Desired, Target};
+use crate::operation::{Error, history, trigger};
+use crate::plan::Plan;
+use crate::report;
+use crate::source::{Credentials, Repository};
+use crate::store::Store;
+
+/// It has no flag, so that it can't show in a list of processes.
+pub fn forge_token() -> Option<String> {
+    std::env::var("TALLYLINE_FORGE_TOKEN").ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
+}
+
+impl RepositoryFlags {
+    pub(super) fn open(&self, session: &Session) -> Result<(Repository, Target), Error> {
+        let repository = Repository::open(
+            &self.repo,
+            &self.path,
+            Credentials { token: forge_token(), ssh_key: self.ssh_key.clone() },
+        )?;
+        let target = Target::new(&repository, &session.state, self.env.clone(), self.data.data_root.as_deref())?;
+        Ok((repository, Target { allow_empty: self.allow_empty, adopt: self.adopt, ..target }))
+    }
+}
+
+pub async fn plan(flags: Deploy, base: Option<String>, session: &Session) -> Result<Exit, Error> {
+    let progress = Progress::start("Planning", None);
+    let (repository, target) = flags.repository.open(session)?;
+    let read = |reference| target.read(&repository, repository.resolve(reference)?);
+    let desired = read(flags.reference.as_deref())?;
+    let plan = match &base {
+        Some(base) => target.plan_against(&desired, &read(Some(base))?)?,
+        None => with_store(session, async |store| target.plan(&desired, store).await).await?,
+    };
+    drop(progress);
+    Ok(print_plan(&plan, &desired, &repository, false, session))
+}
+
+pub async fn apply(flags: Deploy, session: &Session) -> Result<Exit, Error> {
+    let progress = Progress::start("Publishing", None);
+    let (repository, target) = flags.repository.open(session)?;
+    let desired = target.read(&repository, repository.resolve(flags.reference.as_deref())?)?;
+    let store = Store::create(&session.state).await?;
+    let plan = target.apply(&desired, &store).await;
+    store.close().await;
+    drop(progress);
+    Ok(print_plan(&plan?, &desired, &repository, true, session))
+}
+
+fn print_plan(plan: &Plan, desired: &Desired, repository: &Repository, is_applied: bool, session: &Session) -> Exit {
+    print_aside(&report::diagnostics::list(&desired.warnings));
+    let (revision, changes) = (&desired.commit.id, &plan.changes);
+    Output::Plan { revision, changes }.print(session.format, || report::plan::text(changes, revision, is_applied));
+    if changes.is_empty() && repository.has_uncommitted_yaml() {
+        print_aside("Some YAML files have changes that are not committed. Only commits are planned and published.\n");
+    }
+    Exit::Fine
+}
+
+/// A command that only reads makes no store.
+async fn with_store<T>(
+    session: &Session,
+    read: impl AsyncFnOnce(Option<&Store>) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let store = Store::open(&session.state).await?;
+    let found = read(store.as_ref()).await;
+    if let Some(store) = store {
+        store.close().await;
+    }
+    found
+}
+
+pub async fn tasks(filters: Filters, session: &Session) -> Result<Exit, Error> {
+    let tasks = with_store(session, async |store| history::tasks(store, &filters.with_tasks(Vec::new())).await).await?;
+    Output::Tasks { tasks: &tasks }.print(session.format, || report::history::tasks(&tasks));
+    Ok(Exit::Fine)
+}
+
+pub async fn versions(name: &str, session: &Session) -> Result<Exit, Error> {
+    let versions = with_store(session, async |store| history::versions(store, name).await).await?;
+    Output::Versions { versions: &versions }.print(session.format, || report::history::versions(&versions));
+    Ok(Exit::Fine)
+}
+
+pub async fn runs(task: Option<&str>, limit: u32, session: &Session) -> Result<Exit, Error> {
+    let runs = with_store(session, async |store| history::runs(store, task, limit).await).await?;
+    Output::Runs { runs: &runs }.print(session.format, || report::history::runs(&runs));
+    Ok(Exit::Fine)
+}
+
+pub async fn show(id: i64, session: &Session) -> Result<Exit, Error> {
+    let run = with_store(session, async |store| history::run(store, id).await).await?;
+    Output::Runs { runs: std::slice::from_ref(&run) }.print(session.format, || report::history::run(&run));
+    Ok(Exit::Fine)
+}
+
+pub async fn trigger(flags: Trigger, session: &Session) -> Result<Exit, Error> {
+    let unpublished =
+        || Error::Usage(format!("nothing is published in {}: `tallyline apply` first", session.state.file.display()));
+    let store = Arc::new(Store::open(&session.state).await?.ok_or_else(unpublished)?);
+    let access = session.access(&flags.data, flags.data.data_root.clone().map_or(DataRoot::None, DataRoot::Confined));
+    let runs = async {
+        let cancel = on_signal()?;
+        let ids = trigger::enqueue(&store, &flags.filters.with_tasks(flags.tasks), &flags.inputs.into_inputs()).await?;
+        let progress = Progress::start("Running", Some(ids.len()));
+        trigger::wait(&store, &ids, access, &cancel, |done| progress.set(done)).await
+    };
+    let runs = runs.await;
+    store.close().await;
+    Ok(session.conclude(&runs?))
+}

@@ -1,0 +1,57 @@
+//! What users can have done. Every entry point calls these, and draws the values that they return.
+
+pub mod deploy;
+pub mod history;
+pub mod inputs;
+pub mod local;
+pub mod starter;
+pub mod trigger;
+pub mod worker;
+
+use crate::definition::Diagnostic;
+use crate::definition::load::{Definitions, Loaded};
+use crate::plan::Refusal;
+use crate::source::SourceError;
+use crate::store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The request makes no sense, and nothing was done.
+    #[error("{0}")]
+    Usage(String),
+    #[error("the definitions are invalid")]
+    Invalid(Validation),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Source(#[from] SourceError),
+    /// Something on this machine got in the way, such as a port that is taken.
+    #[error("{0}")]
+    Environment(String),
+    #[error("interrupted")]
+    Interrupted,
+}
+
+/// What validation found.
+#[derive(Debug, Clone, serde::Serialize, schemars::JsonSchema)]
+pub struct Validation {
+    /// The number of definitions, valid or not.
+    pub definitions: usize,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// The definitions if they are valid, with the warnings about them.
+fn valid(loaded: Loaded) -> Result<(Definitions, Validation), Error> {
+    let validation = Validation { definitions: loaded.documents, diagnostics: loaded.diagnostics };
+    match loaded.definitions {
+        Some(definitions) => Ok((definitions, validation)),
+        None => Err(Error::Invalid(validation)),
+    }
+}
+
+fn unknown_task<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+    let hint = crate::sql::closest(name, known).map(|name| format!("; did you mean `{name}`?"));
+    Error::Usage(format!("there is no task `{name}`{}", hint.unwrap_or_default()))
+}

@@ -1,0 +1,109 @@
+//! What came of a check, of a run, and of all runs on a commit.
+
+mod run;
+pub mod status;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+pub use run::{Request, Run, RunResult, Span, State, Trigger, Verdict};
+
+use crate::definition::{CompareType, Level};
+use crate::value::{Value, ValueType};
+
+/// Longer text is cut short before it is kept with a result.
+const LONGEST_KEPT_TEXT: usize = 10_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Match,
+    Discrepancy,
+    /// There was nothing to compare, or no way to compare it.
+    Unable,
+    Error,
+}
+
+/// Why a check did not execute.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    Failed,
+    TimedOut,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckResult {
+    pub name: String,
+    pub level: Level,
+    pub outcome: Outcome,
+    pub actual: Json,
+    /// Tells a date from text, which JSON can't.
+    pub actual_type: Option<ValueType>,
+    pub compare_type: Option<CompareType>,
+    /// For `BETWEEN`, the two bounds.
+    pub expected: Json,
+    /// It may quote data and the engine's own words.
+    pub message: Option<String>,
+    pub fault: Option<Fault>,
+    /// The number of rows that a row rule tested.
+    pub rows_in_scope: Option<u64>,
+    /// The first rows that are wrong.
+    pub sample: Option<Sample>,
+    pub anomaly_description: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sample {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Json>>,
+}
+
+impl CheckResult {
+    pub fn new(name: &str, level: Level, outcome: Outcome) -> Self {
+        Self {
+            name: name.to_owned(),
+            level,
+            outcome,
+            actual: Json::Null,
+            actual_type: None,
+            compare_type: None,
+            expected: Json::Null,
+            message: None,
+            fault: None,
+            rows_in_scope: None,
+            sample: None,
+            anomaly_description: None,
+        }
+    }
+
+    /// A check that did not execute.
+    pub fn faulty(name: &str, level: Level, fault: Fault, message: impl ToString) -> Self {
+        Self { fault: Some(fault), message: Some(message.to_string()), ..Self::new(name, level, Outcome::Error) }
+    }
+
+    pub fn with_actual(self, actual: &Value) -> Self {
+        Self { actual: kept(actual), actual_type: actual.value_type(), ..self }
+    }
+
+    /// Whether the check found something wrong with the data. A query that fails finds nothing.
+    pub fn is_finding(&self) -> bool {
+        self.outcome != Outcome::Match && self.fault.is_none()
+    }
+}
+
+/// A value as it is kept with a result.
+pub fn kept(value: &Value) -> Json {
+    match value.to_json() {
+        Json::String(text) if text.len() > LONGEST_KEPT_TEXT => {
+            format!("{}…", &text[..text.floor_char_boundary(LONGEST_KEPT_TEXT)]).into()
+        }
+        whole => whole,
+    }
+}
+
+fn is_cut_short(kept: &Json) -> bool {
+    kept.as_str().is_some_and(|text| text.len() >= LONGEST_KEPT_TEXT && text.ends_with('…'))
+}

@@ -1,0 +1,8 @@
+//! Draws values for people. Nothing here decides anything, so no two views can disagree.
+
+pub mod csv;
+pub mod diagnostics;
+pub mod history;
+pub mod plan;
+pub mod run;
+mod style;

@@ -1,0 +1,89 @@
+use itertools::Itertools;
+use serde_json::Value as Json;
+use similar::{ChangeTag, TextDiff};
+
+use super::style::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint};
+use crate::definition::spelling;
+use crate::plan::{Action, Change};
+
+/// The changes as a coloured diff, and their tally. `is_applied` words it in the past.
+pub fn text(changes: &[Change], revision: &str, is_applied: bool) -> String {
+    let mut out: String = changes.iter().map(change).collect();
+    let tallies = [Action::Create, Action::Update, Action::Archive, Action::Restore].into_iter().filter_map(|action| {
+        let number = changes.iter().filter(|change| change.action == action).count();
+        (number > 0).then(|| {
+            if is_applied {
+                format!("{number} {}d", spelling(&action))
+            } else {
+                format!("{number} to {}", spelling(&action))
+            }
+        })
+    });
+    let tally = if changes.is_empty() { "no changes".to_owned() } else { tallies.collect_vec().join(", ") };
+    out += &paint(BOLD, format!("{} {revision:.7}: {tally}", if is_applied { "Published" } else { "Plan for" }));
+    out + "\n"
+}
+
+fn change(change: &Change) -> String {
+    let (sign, style) = match change.action {
+        Action::Create | Action::Restore => ('+', GREEN),
+        Action::Update => ('~', YELLOW),
+        Action::Archive => ('-', RED),
+    };
+    let title =
+        format!("{sign} {} {} {}, version {}", spelling(&change.action), change.kind, change.name, change.version);
+    let body = change.after.as_ref().map(|after| diff(change.before.as_deref(), &after.json)).unwrap_or_default();
+    format!("{}\n{body}\n", paint(style.bold(), title))
+}
+
+/// The difference between two stored definitions, as YAML.
+pub fn diff(before: Option<&str>, after: &str) -> String {
+    let (before, after) = (before.map(yaml).unwrap_or_default(), yaml(after));
+    let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(&before, &after);
+    let line = |change: similar::Change<&str>| {
+        let (sign, style) = match change.tag() {
+            ChangeTag::Insert => ('+', GREEN),
+            ChangeTag::Delete => ('-', RED),
+            ChangeTag::Equal => (' ', PLAIN),
+        };
+        format!("  {}\n", paint(style, format!("{sign} {}", change.value().trim_end_matches('\n'))))
+    };
+    let hunks = diff
+        .grouped_ops(3)
+        .into_iter()
+        .map(|hunk| hunk.iter().flat_map(|op| diff.iter_changes(op)).map(line).collect::<String>());
+    hunks.collect_vec().join(&format!("  {}\n", paint(DIM, "  ...")))
+}
+
+fn yaml(json: &str) -> String {
+    let mut document = serde_json::from_str(json).unwrap_or_else(|_| Json::from(json));
+    document.as_object_mut().map(|keys| keys.shift_remove("apiVersion"));
+    let mut out = String::new();
+    write_yaml(&document, "", &mut out);
+    out.trim_start_matches('\n').to_owned() + "\n"
+}
+
+/// The YAML library would round a long number, and then a diff could show no change where there is one.
+fn write_yaml(value: &Json, indent: &str, out: &mut String) {
+    let deeper = format!("{indent}  ");
+    match value {
+        Json::Object(map) if !map.is_empty() => {
+            for (index, (key, value)) in map.iter().enumerate() {
+                *out += &if index == 0 && out.ends_with('-') { " ".to_owned() } else { format!("\n{indent}") };
+                *out += &format!("{key}:");
+                write_yaml(value, &deeper, out);
+            }
+        }
+        Json::Array(items) if items.iter().any(|item| item.is_object() || item.is_array()) => {
+            for item in items {
+                *out += &format!("\n{indent}-");
+                write_yaml(item, &deeper, out);
+            }
+        }
+        Json::String(text) if text.contains('\n') => {
+            *out += &format!(" |\n{indent}{}", text.lines().join(&format!("\n{indent}")))
+        }
+        Json::String(text) => *out += &format!(" {}", serde_yaml::to_string(text).unwrap_or_default().trim_end()),
+        other => *out += &format!(" {other}"),
+    }
+}

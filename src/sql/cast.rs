@@ -1,0 +1,61 @@
+//! Readings of a column that give NULL, never a wrong value, for a cell that is not of the wanted type.
+
+use jiff::tz::TimeZone;
+
+use super::Dialect;
+use super::pattern::Pattern;
+use crate::value::{Moment, Value};
+
+impl Dialect {
+    /// A column's text as a number. MySQL's and SQLite's own cast would take `abc` for 0.
+    pub fn text_as_number(self, column: &str) -> String {
+        let number = Pattern::parse(r"^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})? *$")
+            .and_then(|p| p.for_dialect(self));
+        let wide = match self {
+            Self::Sqlite | Self::Postgres => "NUMERIC",
+            Self::MySql => "DECIMAL(65, 30)",
+            Self::Files => "DECIMAL(76, 38)",
+        };
+        format!(
+            "CASE WHEN {} THEN CAST(TRIM({column}) AS {wide}) END",
+            self.matches(column, &number.expect("the pattern is valid"))
+        )
+    }
+
+    /// A column of numbers without what is no number: NaN, which sorts above them all, and SQLite's stray text.
+    pub fn only_numbers(self, column: &str, may_be_nan: bool) -> Option<String> {
+        match self {
+            Self::Sqlite => Some(format!("CASE WHEN TYPEOF({column}) IN ('integer', 'real') THEN {column} END")),
+            Self::Postgres if may_be_nan => Some(format!("NULLIF({column}, 'NaN')")),
+            Self::Files if may_be_nan => Some(format!("CASE WHEN NOT ISNAN({column}) THEN {column} END")),
+            _ => None,
+        }
+    }
+
+    /// A number as the nearest float of a column's width, so that a stored 0.1 equals 0.1.
+    pub fn as_float(self, literal: &str, is_32_bit: bool) -> String {
+        let name = match (self, is_32_bit) {
+            (Self::Sqlite, _) => return literal.to_owned(),
+            (Self::MySql, true) => "FLOAT",
+            (_, true) => "REAL",
+            (Self::Postgres, false) => "DOUBLE PRECISION",
+            (_, false) => "DOUBLE",
+        };
+        format!("CAST({literal} AS {name})")
+    }
+}
+
+/// SQLite keeps times as text in many spellings. This is a column as a number that orders them.
+pub fn sqlite_time(column: &str) -> String {
+    format!("CASE WHEN TYPEOF({column}) = 'text' THEN JULIANDAY({column}) END")
+}
+
+/// A moment as the number to hold against [`sqlite_time`] of `column`.
+pub fn sqlite_moment(moment: Moment, column: &str, zone: &TimeZone) -> String {
+    let day = |zone| format!("JULIANDAY({})", Dialect::Sqlite.literal(&Value::Timestamp(moment), zone));
+    if *zone == TimeZone::UTC {
+        return day(zone);
+    }
+    // SQLite takes a time with an offset to UTC, and leaves any other as it is.
+    format!("CASE WHEN {column} REGEXP ':.*[-+Zz]' THEN {} ELSE {} END", day(&TimeZone::UTC), day(zone))
+}

@@ -1,0 +1,90 @@
+//! What is deployed, read back as definitions.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use sqlx::{AnyConnection, query_as, query_scalar};
+
+use super::{Store, StoreError, word};
+use crate::definition::{Content, Definition, Key, Resources, Task};
+use crate::plan::{Current, Deployed};
+
+/// The definitions that are live after one publication.
+#[derive(Debug, Default)]
+pub struct Deployment {
+    pub serial: i64,
+    pub tasks: BTreeMap<String, Published>,
+    pub resources: Arc<Resources>,
+    pub resource_versions: BTreeMap<String, i64>,
+    pub data_root: Option<PathBuf>,
+}
+
+#[derive(Debug)]
+pub struct Published {
+    pub task: Arc<Task>,
+    pub version: i64,
+    pub commit: String,
+    /// The tasks whose exports it reads.
+    pub upstream: BTreeSet<String>,
+}
+
+impl Store {
+    /// What a plan is made against.
+    pub async fn deployed(&self) -> Result<Deployed, StoreError> {
+        let mut snapshot = self.pool.begin().await?;
+        let serial = query_scalar("SELECT serial FROM store").fetch_one(&mut *snapshot).await?;
+        let sql = "SELECT family, name, kind, version, content, is_archived FROM deployed JOIN versions USING (family, name, version)";
+        let rows: Vec<(String, String, String, i64, String, i64)> = query_as(sql).fetch_all(&mut *snapshot).await?;
+        let current = rows.into_iter().map(|(family, name, kind, version, json, is_archived)| {
+            Ok((
+                Key { family: word(family)?, name },
+                Current { kind: word(kind)?, version, json, is_archived: is_archived != 0 },
+            ))
+        });
+        Ok(Deployed { serial, current: current.collect::<Result<_, StoreError>>()? })
+    }
+
+    pub async fn deployment(&self) -> Result<Arc<Deployment>, StoreError> {
+        self.deployment_in(&mut *self.pool.begin().await?).await
+    }
+
+    pub(super) async fn deployment_in(&self, transaction: &mut AnyConnection) -> Result<Arc<Deployment>, StoreError> {
+        let (serial, data_root): (i64, Option<String>) =
+            query_as("SELECT serial, data_root FROM store").fetch_one(&mut *transaction).await?;
+        let mut cached = self.deployment.lock().await;
+        if cached.serial != serial {
+            let sql = "SELECT name, version, commit_id, content, hash FROM deployed JOIN versions USING (family, name, version) WHERE is_archived = 0";
+            let rows = query_as(sql).fetch_all(transaction).await?;
+            *cached = Arc::new(Deployment { serial, data_root: data_root.map(Into::into), ..read(rows) });
+        }
+        Ok(cached.clone())
+    }
+}
+
+/// Leaves out a version whose content is not what was published. Its runs then fail, and say why.
+fn read(rows: Vec<(String, i64, String, String, String)>) -> Deployment {
+    let intact = |(name, version, commit, json, hash): (String, i64, String, String, String)| {
+        let content = Content::new(json);
+        let definition = Definition::from_json(&content.json).ok().filter(|_| content.hash == hash);
+        if definition.is_none() {
+            tracing::error!("version {version} of `{name}` is damaged in the state store, and will not be used");
+        }
+        Some((name, version, commit, definition?))
+    };
+    let definitions: Vec<_> = rows.into_par_iter().filter_map(intact).collect();
+    let (mut resources, mut deployment) = (Resources::new(), Deployment::default());
+    for (name, version, _, definition) in &definitions {
+        if let Some(resource) = definition.as_resource() {
+            resources.insert(name.clone(), resource.clone());
+            deployment.resource_versions.insert(name.clone(), *version);
+        }
+    }
+    for (name, version, commit, definition) in definitions {
+        if let Definition::Task(task) = definition {
+            deployment.tasks.insert(name, Published { upstream: task.upstream(&resources), task, version, commit });
+        }
+    }
+    Deployment { resources: Arc::new(resources), ..deployment }
+}

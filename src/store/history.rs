@@ -1,0 +1,138 @@
+//! Reads tasks, versions and runs for people.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value as Json;
+use sqlx::{AssertSqlSafe, query_as, query_scalar};
+
+use super::standing::{IS_OVERDUE, overdue_before};
+use super::{Store, StoreError, time, word};
+use crate::definition::{Kind, Status};
+use crate::outcome::{Run, Verdict};
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskRow {
+    pub name: String,
+    pub kind: Kind,
+    pub version: i64,
+    pub status: Status,
+    /// Without one in the definition, the author of version 1.
+    pub owner: String,
+    pub assignee: Option<String>,
+    pub tags: Vec<String>,
+    pub schedule: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub next_run: Option<Timestamp>,
+    pub overdue: bool,
+    /// Of the latest run that counts, and that run's id.
+    pub verdict: Option<Verdict>,
+    pub latest_run: Option<i64>,
+    /// The start of the next period after each one that failed. `trigger --at` that moment reruns the failed one.
+    #[schemars(with = "Vec<String>")]
+    pub failed_period_ends: Vec<Timestamp>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct VersionRow {
+    pub version: i64,
+    pub kind: Kind,
+    pub commit: String,
+    pub author: String,
+    #[schemars(with = "String")]
+    pub created_at: Timestamp,
+    /// SHA-256 of the definition's stored form.
+    pub hash: String,
+    pub definition: Json,
+}
+
+impl Store {
+    /// The tasks that are not archived, by name.
+    pub async fn tasks(&self, now: Timestamp) -> Result<Vec<TaskRow>, StoreError> {
+        type Row = (String, String, Option<i64>, i64, Option<String>, Option<i64>);
+        let mut snapshot = self.pool.begin().await?;
+        let deployment = self.deployment_in(&mut snapshot).await?;
+        let sql = format!(
+            "SELECT tasks.name, author, next_slot, CASE WHEN {IS_OVERDUE} THEN 1 ELSE 0 END, latest_verdict, latest_run \
+             FROM tasks JOIN versions ON family = 'task' AND versions.name = tasks.name AND version = 1 ORDER BY tasks.name"
+        );
+        let rows: Vec<Row> = query_as(AssertSqlSafe(sql)).bind(overdue_before(now)).fetch_all(&mut *snapshot).await?;
+        let periods: Vec<(String, i64)> =
+            query_as("SELECT task, period FROM failed_periods ORDER BY period").fetch_all(&mut *snapshot).await?;
+        let mut periods =
+            itertools::Itertools::into_group_map(periods.into_iter().map(|(task, end)| (task, time(end))));
+        let mut tasks = Vec::new();
+        for (name, first_author, next_slot, is_overdue, verdict, latest_run) in rows {
+            let Some(published) = deployment.tasks.get(&name) else { continue };
+            let (metadata, settings) = (&published.task.metadata, &published.task.settings);
+            tasks.push(TaskRow {
+                kind: published.task.kind(),
+                version: published.version,
+                status: settings.status,
+                owner: metadata.owner.as_deref().map_or(first_author, Into::into),
+                assignee: metadata.assignee.as_deref().map(Into::into),
+                tags: metadata.tags.iter().cloned().collect(),
+                schedule: settings.schedule.as_deref().map(ToString::to_string),
+                next_run: next_slot.map(time),
+                overdue: is_overdue != 0,
+                verdict: verdict.map(word).transpose()?,
+                latest_run,
+                failed_period_ends: periods.remove(&name).unwrap_or_default(),
+                name,
+            });
+        }
+        Ok(tasks)
+    }
+
+    /// The name of every task that was ever published.
+    pub async fn task_names(&self) -> Result<Vec<String>, StoreError> {
+        Ok(query_scalar("SELECT name FROM deployed WHERE family = 'task'").fetch_all(&self.pool).await?)
+    }
+
+    /// The versions of the task with this name, else of the Resource or Template, newest first.
+    pub async fn versions(&self, name: &str) -> Result<Vec<VersionRow>, StoreError> {
+        let sql = "SELECT version, kind, commit_id, author, created_at, hash, content FROM versions \
+                   WHERE name = $1 AND family = (SELECT family FROM deployed WHERE name = $1 ORDER BY family <> 'task', family LIMIT 1) \
+                   ORDER BY version DESC";
+        let rows: Vec<(i64, String, String, String, i64, String, String)> =
+            query_as(sql).bind(name).fetch_all(&self.pool).await?;
+        let versions = rows.into_iter().map(|(version, kind, commit, author, created_at, hash, content)| {
+            let definition = serde_json::from_str(&content).unwrap_or(Json::String(content));
+            Ok(VersionRow {
+                version,
+                kind: word(kind)?,
+                commit,
+                author,
+                created_at: time(created_at),
+                hash,
+                definition,
+            })
+        });
+        versions.collect()
+    }
+
+    /// The newest runs, of one task or of all.
+    pub async fn runs(&self, task: Option<&str>, limit: u32) -> Result<Vec<Run>, StoreError> {
+        let documents = match task {
+            Some(task) => {
+                query_scalar("SELECT document FROM runs WHERE task = $1 ORDER BY id DESC LIMIT $2").bind(task)
+            }
+            None => query_scalar("SELECT document FROM runs ORDER BY id DESC LIMIT $1"),
+        };
+        let documents: Vec<String> = documents.bind(i64::from(limit)).fetch_all(&self.pool).await?;
+        documents.iter().map(|document| Ok(serde_json::from_str(document)?)).collect()
+    }
+
+    pub async fn run(&self, id: i64) -> Result<Option<Run>, StoreError> {
+        let document: Option<String> =
+            query_scalar("SELECT document FROM runs WHERE id = $1").bind(id).fetch_optional(&self.pool).await?;
+        Ok(document.map(|document| serde_json::from_str(&document)).transpose()?)
+    }
+
+    /// The ids of the runs that are queued or running.
+    pub async fn unfinished(&self) -> Result<Vec<i64>, StoreError> {
+        Ok(query_scalar("SELECT run FROM queue").fetch_all(&self.pool).await?)
+    }
+}

@@ -1,0 +1,110 @@
+-- Portable SQL: BIGINT and TEXT alone. Times are milliseconds since 1970, and flags are 0 or 1.
+
+-- One row.
+CREATE TABLE store (
+    -- Counts publications.
+    serial BIGINT NOT NULL,
+    last_run BIGINT NOT NULL,
+    repository TEXT,
+    path TEXT,
+    environment TEXT,
+    data_root TEXT,
+    published_commit TEXT,
+    results_commit TEXT,
+    status_target TEXT
+);
+INSERT INTO store (serial, last_run) VALUES (0, 0);
+
+-- Rows are only ever added.
+CREATE TABLE versions (
+    family TEXT NOT NULL,
+    name TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    content TEXT NOT NULL,
+    hash TEXT NOT NULL,
+    commit_id TEXT NOT NULL,
+    author TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    PRIMARY KEY (family, name, version)
+);
+
+CREATE TABLE deployed (
+    family TEXT NOT NULL,
+    name TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    is_archived BIGINT NOT NULL,
+    PRIMARY KEY (family, name)
+);
+
+-- Where each task that is not archived stands.
+CREATE TABLE tasks (
+    name TEXT PRIMARY KEY,
+    is_draft BIGINT NOT NULL,
+    -- What the slots and the periods were computed from.
+    schedule TEXT NOT NULL,
+    calendar TEXT NOT NULL,
+    next_slot BIGINT,
+    -- The publication that last changed the task or one of its resources.
+    changed_in BIGINT NOT NULL,
+    awaits_first_run BIGINT NOT NULL,
+    latest_run BIGINT,
+    latest_verdict TEXT,
+    latest_period BIGINT
+);
+CREATE INDEX tasks_by_slot ON tasks (next_slot);
+CREATE INDEX tasks_awaiting ON tasks (awaits_first_run);
+
+CREATE TABLE failed_periods (
+    task TEXT NOT NULL,
+    period BIGINT NOT NULL,
+    run BIGINT NOT NULL,
+    PRIMARY KEY (task, period)
+);
+
+CREATE TABLE runs (
+    id BIGINT PRIMARY KEY,
+    task TEXT NOT NULL,
+    -- Set for a scheduled run.
+    slot BIGINT,
+    state TEXT NOT NULL,
+    verdict TEXT,
+    -- The run as JSON.
+    document TEXT NOT NULL,
+    UNIQUE (task, slot)
+);
+CREATE INDEX runs_by_task ON runs (task, id);
+
+-- The runs that have not ended.
+CREATE TABLE queue (
+    run BIGINT PRIMARY KEY,
+    task TEXT NOT NULL,
+    slot BIGINT,
+    queued_at BIGINT NOT NULL,
+    worker TEXT,
+    -- The publication that the worker ran it from.
+    claimed_in BIGINT
+);
+CREATE INDEX queue_by_task ON queue (task);
+CREATE INDEX queue_by_worker ON queue (worker);
+
+CREATE TABLE workers (
+    id TEXT PRIMARY KEY,
+    is_controller BIGINT NOT NULL,
+    alive_until BIGINT NOT NULL
+);
+
+-- The outbox: what each status should say, beside what the forge was last told.
+CREATE TABLE statuses (
+    commit_id TEXT NOT NULL,
+    topic TEXT NOT NULL,
+    light TEXT NOT NULL,
+    description TEXT NOT NULL,
+    changed_at BIGINT NOT NULL,
+    posted TEXT,
+    attempts BIGINT NOT NULL,
+    -- NULL while the forge is up to date.
+    next_attempt BIGINT,
+    PRIMARY KEY (commit_id, topic)
+);
+CREATE INDEX statuses_by_attempt ON statuses (next_attempt);

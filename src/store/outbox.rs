@@ -1,0 +1,125 @@
+//! Statuses are written with their cause, and posted afterwards until the forge has them.
+
+use jiff::{SignedDuration, Timestamp};
+use sqlx::{AnyConnection, query, query_as, query_scalar};
+
+use super::{Store, StoreError, time, word};
+use crate::definition::spelling;
+use crate::outcome::status::{CommitStatus, Light, Topic};
+
+/// A forge may never take a status, as for a commit that was not pushed. Only those of the live commit are tried for ever.
+const GIVE_UP_AFTER: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+/// A status that the forge doesn't have yet.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Outgoing {
+    pub commit: String,
+    pub topic: Topic,
+    pub status: CommitStatus,
+    pub attempts: u32,
+    pub next_attempt: Timestamp,
+}
+
+pub(super) async fn set(
+    write: &mut AnyConnection,
+    commit: &str,
+    topic: Topic,
+    status: &CommitStatus,
+    now: Timestamp,
+) -> Result<(), StoreError> {
+    query(
+        "INSERT INTO statuses VALUES ($1, $2, $3, $4, $5, NULL, 0, $5) ON CONFLICT (commit_id, topic) DO UPDATE \
+         SET light = $3, description = $4, changed_at = $5, \
+           next_attempt = CASE WHEN statuses.posted = $3 || $4 THEN NULL ELSE COALESCE(statuses.next_attempt, $5) END \
+         WHERE statuses.light <> $3 OR statuses.description <> $4",
+    )
+    .bind(commit)
+    .bind(spelling(&topic))
+    .bind(spelling(&status.light))
+    .bind(&status.description)
+    .bind(now.as_millisecond())
+    .execute(write)
+    .await?;
+    Ok(())
+}
+
+/// A commit that is replaced before its runs end gets no more results, so it must not stay pending, nor turn green.
+pub(super) async fn end_pending(
+    write: &mut AnyConnection,
+    commit: &str,
+    successor: &str,
+    now: Timestamp,
+) -> Result<(), StoreError> {
+    let sql = "SELECT light FROM statuses WHERE commit_id = $1 AND topic = 'results' AND light = 'pending'";
+    let pending: Option<String> = query_scalar(sql).bind(commit).fetch_optional(&mut *write).await?;
+    let status = CommitStatus::new(Light::Error, &format!("Replaced by {successor:.7} before its checks had run"));
+    if pending.is_some() { set(write, commit, Topic::Results, &status, now).await } else { Ok(()) }
+}
+
+impl Store {
+    /// Notes where statuses go. A new target is told the live commit's statuses again.
+    pub async fn direct_statuses_to(&self, target: &str, now: Timestamp) -> Result<(), StoreError> {
+        let mut write = self.write().await?;
+        query(
+            "UPDATE statuses SET posted = NULL, attempts = 0, next_attempt = $2 WHERE EXISTS \
+             (SELECT 1 FROM store WHERE status_target <> $1 AND commit_id IN (published_commit, results_commit))",
+        )
+        .bind(target)
+        .bind(now.as_millisecond())
+        .execute(&mut *write)
+        .await?;
+        query("UPDATE store SET status_target = $1").bind(target).execute(&mut *write).await?;
+        write.commit().await
+    }
+
+    /// The statuses that wait, the most urgent first.
+    pub async fn outgoing(&self) -> Result<Vec<Outgoing>, StoreError> {
+        let sql = "SELECT commit_id, topic, light, description, attempts, next_attempt FROM statuses \
+                   WHERE next_attempt IS NOT NULL ORDER BY next_attempt, topic DESC LIMIT 100";
+        let rows: Vec<(String, String, String, String, i64, i64)> = query_as(sql).fetch_all(&self.pool).await?;
+        let outgoing = rows.into_iter().map(|(commit, topic, light, description, attempts, next_attempt)| {
+            let status = CommitStatus { light: word(light)?, description };
+            Ok(Outgoing {
+                commit,
+                topic: word(topic)?,
+                status,
+                attempts: attempts as u32,
+                next_attempt: time(next_attempt),
+            })
+        });
+        outgoing.collect()
+    }
+
+    /// Notes what the forge was told. If the status has changed meanwhile, it stays in the outbox.
+    pub async fn posted(&self, sent: &Outgoing, now: Timestamp) -> Result<(), StoreError> {
+        let mut write = self.write().await?;
+        query(
+            "UPDATE statuses SET posted = $3, attempts = 0, next_attempt = CASE WHEN light || description = $3 THEN NULL ELSE $4 END \
+             WHERE commit_id = $1 AND topic = $2",
+        )
+        .bind(&sent.commit)
+        .bind(spelling(&sent.topic))
+        .bind(spelling(&sent.status.light) + &sent.status.description)
+        .bind(now.as_millisecond())
+        .execute(&mut *write)
+        .await?;
+        write.commit().await
+    }
+
+    /// A post that failed may still have arrived, so what the forge holds is no longer known.
+    pub async fn postpone(&self, failed: &Outgoing, until: Timestamp) -> Result<(), StoreError> {
+        let mut write = self.write().await?;
+        query(
+            "UPDATE statuses SET posted = NULL, attempts = attempts + 1, next_attempt = CASE WHEN changed_at > $4 OR attempts < 10 \
+               OR EXISTS (SELECT 1 FROM store WHERE commit_id IN (published_commit, results_commit)) THEN $3 END \
+             WHERE commit_id = $1 AND topic = $2",
+        )
+        .bind(&failed.commit)
+        .bind(spelling(&failed.topic))
+        .bind(until.as_millisecond())
+        .bind((until - GIVE_UP_AFTER).as_millisecond())
+        .execute(&mut *write)
+        .await?;
+        write.commit().await
+    }
+}

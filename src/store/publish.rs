@@ -1,0 +1,203 @@
+//! Applies a plan, whole or not at all.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use jiff::Timestamp;
+use sqlx::{AnyConnection, query, query_as};
+
+use super::{Store, StoreError, outbox, standing};
+use crate::definition::load::Definitions;
+use crate::definition::{Family, Task, spelling};
+use crate::outcome::status::{CommitStatus, Light, Topic, count};
+use crate::plan::{Change, Plan};
+
+/// The one repository, path and environment that a store belongs to.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Home {
+    pub repository: String,
+    pub path: String,
+    pub environment: Option<String>,
+}
+
+pub struct Publication<'a> {
+    pub plan: &'a Plan,
+    pub definitions: &'a Definitions,
+    pub home: &'a Home,
+    /// Takes the store over if it belongs elsewhere.
+    pub adopt: bool,
+    pub commit: &'a str,
+    pub author: &'a str,
+    /// The newest commit that touches the definitions path.
+    pub results_commit: &'a str,
+    pub data_root: Option<&'a str>,
+}
+
+impl fmt::Display for Home {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the repository {} (path `{}`",
+            self.repository,
+            if self.path.is_empty() { "." } else { &self.path }
+        )?;
+        self.environment.iter().try_for_each(|name| write!(f, ", environment `{name}`"))?;
+        f.write_str(")")
+    }
+}
+
+async fn check_home(connection: &mut AnyConnection, wanted: &Home) -> Result<(), StoreError> {
+    match query_as("SELECT repository, path, environment FROM store").fetch_one(connection).await? {
+        (Some(repository), Some(path), environment) => {
+            let home = Home { repository, path, environment };
+            if home == *wanted { Ok(()) } else { Err(StoreError::Foreign(home)) }
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Store {
+    /// Refuses a store that belongs elsewhere.
+    pub async fn check_home(&self, home: &Home) -> Result<(), StoreError> {
+        check_home(&mut *self.pool.acquire().await?, home).await
+    }
+
+    /// Counts publications.
+    pub async fn serial(&self) -> Result<i64, StoreError> {
+        Ok(sqlx::query_scalar("SELECT serial FROM store").fetch_one(&self.pool).await?)
+    }
+
+    /// Returns the store's new serial.
+    pub async fn publish(&self, publication: &Publication<'_>, now: Timestamp) -> Result<i64, StoreError> {
+        let Publication { plan, definitions, home, commit, .. } = *publication;
+        let mut write = self.write().await?;
+        let sql = "SELECT serial, published_commit, results_commit, data_root FROM store";
+        let (serial, published, results, data_root): (i64, Option<String>, Option<String>, Option<String>) =
+            query_as(sql).fetch_one(&mut *write).await?;
+        if serial != plan.serial {
+            return Err(StoreError::StalePlan);
+        } else if !publication.adopt {
+            check_home(&mut write, home).await?;
+        }
+        let is_new_commit = published.as_deref() != Some(commit);
+        let is_news = is_new_commit || !plan.changes.is_empty() || data_root.as_deref() != publication.data_root;
+        let serial = serial + i64::from(is_news);
+        query("UPDATE store SET serial = $1, repository = $2, path = $3, environment = $4, data_root = $5, published_commit = $6, results_commit = $7")
+            .bind(serial)
+            .bind(&home.repository)
+            .bind(&home.path)
+            .bind(&home.environment)
+            .bind(publication.data_root)
+            .bind(commit)
+            .bind(publication.results_commit)
+            .execute(&mut *write)
+            .await?;
+
+        for change in &plan.changes {
+            record(&mut write, change, publication, now).await?;
+        }
+        let changed = |family| -> BTreeSet<&str> {
+            plan.changes
+                .iter()
+                .filter(|change| change.kind.family() == family)
+                .map(|change| change.name.as_str())
+                .collect()
+        };
+        let (tasks, resources) = (changed(Family::Task), changed(Family::Resource));
+        // A verdict from the old database says nothing about the new one.
+        let is_affected = |task: &Task| {
+            tasks.contains(task.name()) || (!resources.is_empty() && !task.resource_names().is_disjoint(&resources))
+        };
+        for task in definitions.tasks() {
+            if is_affected(task) {
+                renew(&mut write, task, serial, now).await?;
+            }
+        }
+
+        let live = count(definitions.tasks().count(), "task");
+        outbox::set(
+            &mut write,
+            commit,
+            Topic::Sync,
+            &CommitStatus::new(Light::Success, &format!("Published: {live}")),
+            now,
+        )
+        .await?;
+        if let Some(earlier) = results.filter(|earlier| earlier != publication.results_commit) {
+            outbox::end_pending(&mut write, &earlier, commit, now).await?;
+        }
+        standing::report(&mut write, now).await?;
+        write.commit().await.map(|()| serial)
+    }
+
+    /// Tells the forge that a commit was not published, and why.
+    pub async fn reject(&self, commit: &str, reason: &str, now: Timestamp) -> Result<(), StoreError> {
+        let mut write = self.write().await?;
+        outbox::set(&mut write, commit, Topic::Sync, &CommitStatus::new(Light::Failure, reason), now).await?;
+        write.commit().await
+    }
+}
+
+async fn record(
+    write: &mut AnyConnection,
+    change: &Change,
+    publication: &Publication<'_>,
+    now: Timestamp,
+) -> Result<(), StoreError> {
+    let family = spelling(&change.kind.family());
+    if let Some(content) = &change.after {
+        query("INSERT INTO versions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)")
+            .bind(&family)
+            .bind(&change.name)
+            .bind(change.version)
+            .bind(change.kind.as_str())
+            .bind(&content.json)
+            .bind(&content.hash)
+            .bind(publication.commit)
+            .bind(publication.author)
+            .bind(now.as_millisecond())
+            .execute(&mut *write)
+            .await?;
+    } else if change.kind.family() == Family::Task {
+        query("DELETE FROM tasks WHERE name = $1").bind(&change.name).execute(&mut *write).await?;
+    }
+    query("INSERT INTO deployed VALUES ($1, $2, $3, $4) ON CONFLICT (family, name) DO UPDATE SET version = $3, is_archived = $4")
+        .bind(&family)
+        .bind(&change.name)
+        .bind(change.version)
+        .bind(i64::from(change.after.is_none()))
+        .execute(write)
+        .await?;
+    Ok(())
+}
+
+/// Sets a task up for its new version. It keeps its slots unless its schedule changed, and keeps a bad verdict until it runs.
+async fn renew(write: &mut AnyConnection, task: &Task, serial: i64, now: Timestamp) -> Result<(), StoreError> {
+    let settings = &task.settings;
+    let zone = &settings.timezone.0;
+    let schedule = settings.schedule.as_deref().filter(|_| !task.is_draft());
+    let calendar = settings.period.map(|period| format!("{} {zone}", spelling(&period))).unwrap_or_default();
+    // No rerun could reach a period of the old calendar.
+    query("DELETE FROM failed_periods WHERE task = $1 AND ($2 = '' OR EXISTS (SELECT 1 FROM tasks WHERE name = $1 AND calendar <> $2))")
+        .bind(task.name())
+        .bind(&calendar)
+        .execute(&mut *write)
+        .await?;
+    query(
+        "INSERT INTO tasks (name, is_draft, schedule, calendar, next_slot, changed_in, awaits_first_run) VALUES ($1, $2, $3, $4, $5, $6, $7) \
+         ON CONFLICT (name) DO UPDATE SET is_draft = $2, schedule = $3, calendar = $4, changed_in = $6, awaits_first_run = $7, \
+           next_slot = CASE WHEN tasks.schedule = $3 THEN tasks.next_slot ELSE $5 END, \
+           latest_period = CASE WHEN tasks.calendar = $4 THEN tasks.latest_period END, \
+           latest_verdict = CASE WHEN tasks.latest_verdict IN ('failed', 'unknown') THEN tasks.latest_verdict END",
+    )
+    .bind(task.name())
+    .bind(i64::from(task.is_draft()))
+    .bind(schedule.map(|schedule| format!("{schedule} {zone}")).unwrap_or_default())
+    .bind(&calendar)
+    .bind(schedule.and_then(|schedule| schedule.next_after(now, task.zone())).map(|slot| slot.as_millisecond()))
+    .bind(serial)
+    .bind(i64::from(settings.run_on_publish && !task.is_draft()))
+    .execute(write)
+    .await?;
+    Ok(())
+}

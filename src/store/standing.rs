@@ -1,0 +1,101 @@
+//! Each task's latest verdict, and `tallyline/results`, which sums them up.
+
+use jiff::Timestamp;
+use sqlx::{AnyConnection, AssertSqlSafe, query, query_as};
+
+use super::{Store, StoreError, outbox, word};
+use crate::definition::spelling;
+use crate::outcome::status::{CommitStatus, Standing, Topic};
+use crate::outcome::{Run, Verdict};
+use crate::schedule::OVERDUE_AFTER;
+use crate::sql::variable::Exports;
+
+/// True of a row of `tasks` with a slot before `$1` for which no run has started.
+pub(super) const IS_OVERDUE: &str = "(COALESCE(tasks.next_slot, $1) < $1 \
+    OR tasks.name IN (SELECT task FROM queue WHERE worker IS NULL AND slot < $1))";
+
+pub(super) fn overdue_before(now: Timestamp) -> i64 {
+    (now - OVERDUE_AFTER).as_millisecond()
+}
+
+/// Takes a run that has ended into its task's standing. `claimed_in` is the publication that it ran from.
+pub(super) async fn count_in(write: &mut AnyConnection, run: &Run, claimed_in: i64) -> Result<(), StoreError> {
+    let Some(verdict) = run.result.verdict.filter(|_| !run.trial && !run.draft) else { return Ok(()) };
+    let period = run.period.map(|period| period.end.as_millisecond());
+    let change = match verdict {
+        Verdict::Failed => Some(
+            "INSERT INTO failed_periods SELECT $1, $2, $3 FROM tasks WHERE name = $1 AND calendar <> '' ON CONFLICT DO NOTHING",
+        ),
+        Verdict::Passed | Verdict::Warned => {
+            Some("DELETE FROM failed_periods WHERE task = $1 AND period = $2 AND run <> $3")
+        }
+        // A rerun that could not execute clears nothing.
+        Verdict::Unknown => None,
+    };
+    if let (Some(change), Some(period)) = (change, period) {
+        query(change).bind(&run.task).bind(period).bind(run.id).execute(&mut *write).await?;
+    }
+    query(
+        "UPDATE tasks SET latest_run = $2, latest_verdict = $3, latest_period = $4, awaits_first_run = 0 \
+         WHERE name = $1 AND changed_in <= $5 AND (latest_period IS NULL OR latest_period <= $4)",
+    )
+    .bind(&run.task)
+    .bind(run.id)
+    .bind(spelling(&verdict))
+    .bind(period)
+    .bind(claimed_in)
+    .execute(write)
+    .await?;
+    Ok(())
+}
+
+/// Puts `tallyline/results` in the outbox, if it has changed.
+pub(super) async fn report(write: &mut AnyConnection, now: Timestamp) -> Result<(), StoreError> {
+    let sql = "SELECT results_commit, (SELECT COUNT(*) FROM tasks WHERE is_draft = 0) FROM store";
+    let (Some(commit), active): (Option<String>, i64) = query_as(sql).fetch_one(&mut *write).await? else {
+        return Ok(());
+    };
+    let sql = format!(
+        "SELECT * FROM (SELECT name, latest_verdict, awaits_first_run, CASE WHEN {IS_OVERDUE} THEN 1 ELSE 0 END AS is_overdue, \
+           CASE WHEN name IN (SELECT task FROM failed_periods) THEN 1 ELSE 0 END AS has_failed_period FROM tasks WHERE is_draft = 0) AS t \
+         WHERE COALESCE(latest_verdict, '') <> 'passed' OR awaits_first_run + is_overdue + has_failed_period > 0"
+    );
+    let rows: Vec<(String, Option<String>, i64, i64, i64)> =
+        query_as(AssertSqlSafe(sql)).bind(overdue_before(now)).fetch_all(&mut *write).await?;
+    let mut others = Vec::new();
+    for (task, verdict, awaits, overdue, failed) in rows {
+        let verdict = verdict.map(word).transpose()?;
+        others.push(Standing {
+            task,
+            verdict,
+            awaits_first_run: awaits != 0,
+            is_overdue: overdue != 0,
+            has_failed_period: failed != 0,
+        });
+    }
+    let passed = (active as usize).saturating_sub(others.len());
+    outbox::set(write, &commit, Topic::Results, &CommitStatus::results(passed, &others), now).await
+}
+
+/// What a task's latest run exported, unless that is stale.
+pub(super) async fn exports(connection: &mut AnyConnection, task: &str, now: Timestamp) -> Result<Exports, StoreError> {
+    let sql = format!(
+        "SELECT document, CASE WHEN {IS_OVERDUE} THEN 1 ELSE 0 END FROM tasks JOIN runs ON id = latest_run WHERE name = $2"
+    );
+    let latest: Option<(String, i64)> =
+        query_as(AssertSqlSafe(sql)).bind(overdue_before(now)).bind(task).fetch_optional(connection).await?;
+    Ok(match latest {
+        None => Err(format!("`{task}` has not run yet")),
+        Some((document, 0)) => Ok(serde_json::from_str::<Run>(&document)?.result.exported()),
+        Some(_) => Err(format!("`{task}` is overdue, so what it exported is stale")),
+    })
+}
+
+impl Store {
+    /// Brings `tallyline/results` up to date with the clock, by which tasks become overdue.
+    pub async fn review_results(&self, now: Timestamp) -> Result<(), StoreError> {
+        let mut write = self.write().await?;
+        report(&mut write, now).await?;
+        write.commit().await
+    }
+}

@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# Installs what the tests need, or says what to install.
+
+die() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+install_packages() {
+  local as_root=()
+  [[ $EUID -eq 0 ]] || as_root=(sudo -n)
+  echo "Installing $*" >&2
+  { "${as_root[@]}" apt-get update -qq && "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@"; } >&2 ||
+    die "could not install $*. Install your system's equivalent, and run this again."
+}
+
+# need PROGRAM DEBIAN_PACKAGE
+need() {
+  command -v "$1" >/dev/null || install_packages "$2"
+}
+
+need_build_tools() {
+  command -v cargo >/dev/null || die "Rust is missing. Install it from https://rustup.rs, and run this again."
+  need cc build-essential
+  need git git
+  need pkg-config pkg-config
+  pkg-config --exists openssl || install_packages libssl-dev
+}
+
+need_postgres() {
+  command -v initdb >/dev/null && return
+  compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || install_packages postgresql
+  PATH=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1):$PATH
+}
+
+# Debian has no Gitea, so it comes from conda-forge.
+need_gitea() {
+  command -v gitea >/dev/null && return
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tallyline/gitea conda
+  if [[ ! -x $prefix/bin/gitea ]]; then
+    conda=$(command -v micromamba mamba conda | head -n 1) || true
+    [[ -n $conda ]] || die "Gitea is missing. Put gitea or micromamba on your PATH, and run this again."
+    echo "Installing gitea" >&2
+    "$conda" create -q -y -p "$prefix" -c conda-forge gitea >&2 || die "could not install Gitea. Put gitea on your PATH."
+  fi
+  PATH=$PATH:$prefix/bin
+}

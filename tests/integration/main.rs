@@ -1,0 +1,8 @@
+//! Tests of the real binary, linked as one program.
+//!
+//! Those that need a server are ignored by plain `cargo test`. `tests/run` starts the servers and runs them all.
+
+#[macro_use]
+mod support;
+
+mod data_check;

@@ -1,0 +1,65 @@
+//! A running `tallyline serve`.
+
+use std::process::{Child, Command, Stdio};
+
+use tempfile::NamedTempFile;
+
+use super::{Project, eventually};
+
+pub struct Controller {
+    process: Child,
+    log: NamedTempFile,
+}
+
+impl Controller {
+    /// Starts `tallyline ARGUMENTS` on a free port, and waits until it listens.
+    pub fn start(project: &Project, arguments: &str) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let mut command = project.binary();
+        command.args(arguments.split_whitespace()).args(["--listen", "127.0.0.1:0"]);
+        let process = command.stdout(Stdio::null()).stderr(log.reopen().unwrap()).spawn().unwrap();
+        let controller = Self { process, log };
+        controller.logs("listening on");
+        controller
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.log.path()).unwrap()
+    }
+
+    /// Waits for a line that holds `text`, and returns it.
+    #[track_caller]
+    pub fn logs(&self, text: &str) -> String {
+        let log = eventually(
+            text,
+            || self.log().lines().map(str::to_owned).collect::<Vec<_>>(),
+            |log| log.iter().any(|line| line.contains(text)),
+        );
+        log.into_iter().find(|line| line.contains(text)).unwrap()
+    }
+
+    /// `http://127.0.0.1:PORT`.
+    pub fn url(&self) -> String {
+        self.logs("listening on").rsplit(' ').next().unwrap().to_owned()
+    }
+
+    /// Sends SIGTERM, asserts a clean end, and returns the log.
+    #[track_caller]
+    pub fn stop(mut self) -> String {
+        Command::new("sh").args(["-c", &format!("kill -TERM {}", self.process.id())]).status().unwrap();
+        let ended = eventually("the controller end", || self.process.try_wait().unwrap(), Option::is_some);
+        assert_eq!(ended.unwrap().code(), Some(0), "{}", self.log());
+        self.log()
+    }
+}
+
+/// Dropping it is a SIGKILL.
+impl Drop for Controller {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+        if std::thread::panicking() {
+            eprintln!("the controller's log:\n{}", self.log());
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! A new database for each test.
+
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row, raw_sql};
+
+use super::{Project, block_on, server_setting, unique};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Engine {
+    Sqlite,
+    Postgres,
+    MySql,
+}
+
+pub struct Database {
+    pub name: String,
+    pub url: String,
+    engine: Engine,
+}
+
+/// Makes a test for each engine of each `fn NAME(engine: Engine)`.
+macro_rules! on_every_engine {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            use crate::support::Engine;
+
+            #[test]
+            fn sqlite() {
+                super::$name(Engine::Sqlite);
+            }
+
+            #[test]
+            #[ignore = "needs tests/run"]
+            fn postgres() {
+                super::$name(Engine::Postgres);
+            }
+
+            #[test]
+            #[ignore = "needs tests/run"]
+            fn mysql() {
+                super::$name(Engine::MySql);
+            }
+        }
+    )+};
+}
+
+impl Engine {
+    /// A project whose Resource `db` is a new database, filled by `sql`.
+    pub fn project(self, sql: &str) -> (Project, Database) {
+        let project = Project::new();
+        let database = Database::create(self, &project, "db", sql);
+        (project, database)
+    }
+}
+
+impl Database {
+    /// Makes a database, and defines a Resource for it in `RESOURCE.yaml`.
+    pub fn create(engine: Engine, project: &Project, resource: &str, sql: &str) -> Self {
+        let name = unique("test");
+        let on_server = |setting, administrative: &str, kind: &str| {
+            let server = server_setting(setting);
+            Self { name: String::new(), url: format!("{server}/{administrative}"), engine }
+                .execute(&format!("CREATE DATABASE {name}"));
+            (format!("{server}/{name}"), format!("type: {kind}\nurl: {server}/{name}"))
+        };
+        let (url, spec) = match engine {
+            Engine::Postgres => on_server("TEST_POSTGRES_URL", "postgres", "postgres"),
+            Engine::MySql => on_server("TEST_MYSQL_URL", "mysql", "mysql"),
+            Engine::Sqlite => (
+                format!("sqlite://{}/{resource}.db?mode=rwc", project.path("").display()),
+                format!("type: sqlite\npath: {resource}.db"),
+            ),
+        };
+        project.define("Resource", resource, &spec);
+        let database = Self { name, url, engine };
+        database.execute(if sql.is_empty() { "SELECT 1" } else { sql });
+        database
+    }
+
+    async fn connect(&self) -> AnyConnection {
+        sqlx::any::install_default_drivers();
+        let mut connection = AnyConnection::connect(&self.url).await.unwrap();
+        if self.engine == Engine::MySql {
+            raw_sql("SET SESSION sql_mode = 'ANSI_QUOTES,NO_BACKSLASH_ESCAPES'")
+                .execute(&mut connection)
+                .await
+                .unwrap();
+        }
+        connection
+    }
+
+    /// Runs standard SQL: on every engine, double quotes make a name and a backslash is a backslash.
+    pub fn execute(&self, sql: &str) {
+        block_on(async {
+            let mut connection = self.connect().await;
+            raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await.unwrap_or_else(|error| panic!("{error}: {sql}"));
+            connection.close().await.unwrap();
+        });
+    }
+
+    pub fn count(&self, sql: &str) -> i64 {
+        block_on(async {
+            let mut connection = self.connect().await;
+            let count = sqlx::query(AssertSqlSafe(sql)).fetch_one(&mut connection).await.unwrap().get(0);
+            connection.close().await.unwrap();
+            count
+        })
+    }
+
+    /// The number of queries that the server is running in this database, and whose text holds `marker`.
+    pub fn running(&self, marker: &str) -> i64 {
+        self.count(&match self.engine {
+            Engine::Postgres => format!(
+                "SELECT COUNT(*) FROM pg_stat_activity \
+                 WHERE datname = current_database() AND state = 'active' AND pid <> pg_backend_pid() AND query LIKE '%{marker}%'"
+            ),
+            _ => format!(
+                "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID() AND info LIKE '%{marker}%'"
+            ),
+        })
+    }
+}

@@ -1,0 +1,40 @@
+pub mod controller;
+#[macro_use]
+pub mod database;
+pub mod gitea;
+pub mod project;
+
+use std::fmt::Debug;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+pub use database::{Database, Engine};
+pub use project::{Output, Project, document};
+
+/// A variable that `tests/servers` sets.
+pub fn server_setting(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this test through tests/run"))
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+    RUNTIME.block_on(future)
+}
+
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}_{}", &uuid::Uuid::new_v4().simple().to_string()[..12])
+}
+
+/// Looks again and again until `is_done`. The limit only ends a test that would hang.
+#[track_caller]
+pub fn eventually<T: Debug>(what: &str, mut look: impl FnMut() -> T, is_done: impl Fn(&T) -> bool) -> T {
+    let started = Instant::now();
+    loop {
+        let seen = look();
+        if is_done(&seen) {
+            return seen;
+        }
+        assert!(started.elapsed() < Duration::from_secs(90), "never saw {what}; last saw {seen:#?}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}

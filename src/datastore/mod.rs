@@ -2,6 +2,7 @@
 
 mod access;
 mod catalog;
+mod files;
 mod mysql;
 mod pool;
 mod postgres;
@@ -91,7 +92,7 @@ async fn connect(resource: &Resource, address: &str, access: &Access) -> Result<
         Engine::Postgres => postgres::connect(resource, address).await,
         Engine::Mysql => mysql::connect(resource, address).await,
         Engine::Sqlite => sqlite::connect(resource, &access.resolve(address)?).await,
-        Engine::Files => Err("FILES".to_owned()),
+        Engine::Files => files::connect(resource, address, access),
     }
 }
 

@@ -134,6 +134,18 @@ pub struct FileTable {
     #[schemars(range(max = 1_000_000))]
     pub skip_rows: Option<u32>,
 
+    /// Reads the cells that a row lacks at its end as NULL. Otherwise such a row is an error.
+    ///
+    /// Example: `true`. Default: `false`
+    #[serde(skip_serializing_if = "is_default")]
+    pub pad_short_rows: bool,
+
+    /// What a row is that starts with a word such as `Total`. Without this, a file that ends in one is an error.
+    ///
+    /// Example: `SKIP`
+    #[serde(skip_serializing_if = "is_default")]
+    pub total_rows: Option<TotalRows>,
+
     /// The sheet of a workbook.
     ///
     /// Example: `March`
@@ -167,6 +179,15 @@ pub enum Pick {
     All,
     /// The last file by name.
     Latest,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum TotalRows {
+    /// A sum of other rows, which is left out.
+    Skip,
+    /// A row like any other.
+    Keep,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

@@ -1,0 +1,95 @@
+//! A folder of files, queried with DataFusion.
+//!
+//! `locate` finds a table's files, `text` and `parquet` make a `Dataset` of them, and `query` runs SQL over datasets.
+
+mod cell;
+mod dataset;
+mod error;
+mod file;
+mod locate;
+mod parquet;
+mod query;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryStreamExt};
+use jiff::tz::TimeZone;
+
+use self::cell::BatchRow;
+use self::dataset::DataColumn;
+use self::error::{FileError, Result};
+use super::{Access, Connection, DatastoreError, Ending, Sink, TRUSTED_IDLE, Table};
+use crate::definition::{FileTable, Resource};
+use crate::sql::Dialect;
+
+struct Folder {
+    /// Its real path.
+    root: PathBuf,
+    tables: BTreeMap<String, FileTable>,
+    zone: TimeZone,
+    access: Access,
+}
+
+struct Files {
+    folder: Arc<Folder>,
+    opened: std::time::Instant,
+}
+
+pub(super) fn connect(resource: &Resource, path: &str, access: &Access) -> Result<Box<dyn Connection>, String> {
+    let root = access.resolve(path)?;
+    if !root.is_dir() {
+        return Err(format!("{path} is not a folder: give the folder as `path`, and the file as `table`"));
+    }
+    let folder =
+        Folder { root, tables: resource.spec.tables.clone(), zone: resource.zone().clone(), access: access.clone() };
+    Ok(Box::new(Files { folder: Arc::new(folder), opened: std::time::Instant::now() }))
+}
+
+#[async_trait]
+impl Connection for Files {
+    async fn query(&mut self, sql: &str, _: Duration, sink: &mut Sink<'_>) -> Result<Ending, DatastoreError> {
+        let mut batches = self.folder.batches(sql).await?.map_err(FileError::from);
+        while let Some(batch) = batches.try_next().await? {
+            let zone = &self.folder.zone;
+            if (0..batch.num_rows()).any(|row| sink(&BatchRow { batch: &batch, row, zone }).is_break()) {
+                break;
+            }
+        }
+        Ok(Ending::Complete)
+    }
+
+    async fn table(&mut self, name: &str, _: Duration) -> Result<Table, DatastoreError> {
+        let dataset = self.folder.dataset(name).await?;
+        let columns = dataset.columns.iter().map(DataColumn::describe).collect();
+        Ok(Table { sql: Dialect::Files.quote(name), columns })
+    }
+
+    /// All work ends when the future of its query is dropped, so nothing is left to stop.
+    fn stopper(&self) -> BoxFuture<'static, ()> {
+        async {}.boxed()
+    }
+
+    /// The folder may be a link that has since been pointed at newer files.
+    async fn is_usable(&mut self, _: Duration) -> bool {
+        self.opened.elapsed() < TRUSTED_IDLE
+    }
+}
+
+/// Starts `work` at once, on a thread where it may block.
+fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> impl Future<Output = Result<T>> {
+    tokio::task::spawn_blocking(work).map(|joined| joined?)
+}
+
+fn cores() -> usize {
+    static CORES: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, Into::into));
+    *CORES
+}

@@ -1,0 +1,282 @@
+//! What a column's cells show about its type. It is gathered piece by piece, and merged.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bigdecimal::BigDecimal;
+
+use super::grid::quoted;
+use super::number::{Mark, Short, is_code, is_quantity, read_number};
+use super::settings::Settings;
+use super::time::{Order, may_start_with_month, read_iso_day, read_time, resembles_date};
+use crate::definition::ColumnType;
+use crate::value::{Time, parse_boolean};
+
+/// How many different words are kept, and how many of a piece's words are looked at for that.
+pub const MOST_WORDS: usize = 32;
+const WORDS_SAMPLED: u64 = 128;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    Number,
+    Time,
+    /// Digits that also fit `dateFormat`.
+    NumberOrTime,
+    Boolean,
+    /// A number with a unit.
+    Quantity,
+    /// It has the shape of a date, and can't be read as one.
+    BadDate,
+    Word,
+}
+
+const CLASSES: usize = Class::Word as usize + 1;
+
+/// A cell, and where it is.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Spot {
+    file: Arc<str>,
+    line: u64,
+    cell: String,
+}
+
+impl fmt::Display for Spot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on line {} of {}", quoted(&self.cell), self.line, self.file)
+    }
+}
+
+/// The first cells that bear on a choice between two readings: of the decimal mark, or of day and month.
+#[derive(Debug, Clone, Default)]
+pub struct Fork {
+    /// A cell that fits only this reading.
+    pub only: [Option<Spot>; 2],
+    /// A cell that fits both, with different values, and looks most like this one.
+    pub either: [Option<Spot>; 2],
+}
+
+/// The most digits before and after the decimal mark.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Digits {
+    pub whole: usize,
+    pub scale: usize,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Evidence {
+    counts: [u64; CLASSES],
+    firsts: [Option<Spot>; CLASSES],
+    pub code: Option<Spot>,
+    pub marks: Fork,
+    pub orders: Fork,
+    /// For each decimal mark.
+    pub digits: [Digits; 2],
+    pub has_clock: bool,
+    pub has_nanoseconds: bool,
+    /// Some of the different words, up to one more than [`MOST_WORDS`].
+    pub words: Vec<String>,
+}
+
+/// Gathers the evidence of one column in one piece of a file.
+pub struct Witness<'a> {
+    evidence: Evidence,
+    file: &'a Arc<str>,
+    settings: &'a Settings,
+    declared: Option<ColumnType>,
+}
+
+#[derive(Clone, Copy)]
+struct Cell<'a> {
+    text: &'a str,
+    line: u64,
+    file: &'a Arc<str>,
+}
+
+impl Cell<'_> {
+    #[inline]
+    fn note_if_first(self, slot: &mut Option<Spot>) {
+        if slot.is_none() {
+            *slot = Some(self.spot());
+        }
+    }
+
+    #[cold]
+    fn spot(self) -> Spot {
+        Spot { file: self.file.clone(), line: self.line, cell: self.text.chars().take(100).collect() }
+    }
+}
+
+impl Digits {
+    #[inline]
+    fn widen(&mut self, other: Self) {
+        *self = Self { whole: self.whole.max(other.whole), scale: self.scale.max(other.scale) };
+    }
+
+    fn of(number: &BigDecimal) -> Self {
+        let scale = number.fractional_digit_count();
+        Self { whole: (number.digits() as i64 - scale).max(1) as usize, scale: scale.max(0) as usize }
+    }
+}
+
+impl Fork {
+    /// Notes a cell's value under each reading, and says whether it has any.
+    fn note<T: PartialEq>(&mut self, cell: Cell, values: &[Option<T>; 2], looks_like: usize) -> bool {
+        match values {
+            [None, None] => return false,
+            [Some(_), None] => cell.note_if_first(&mut self.only[0]),
+            [None, Some(_)] => cell.note_if_first(&mut self.only[1]),
+            [one, other] if one != other => cell.note_if_first(&mut self.either[looks_like]),
+            _ => {}
+        }
+        true
+    }
+
+    fn merge(&mut self, later: Self) {
+        keep_firsts(&mut self.only, later.only);
+        keep_firsts(&mut self.either, later.either);
+    }
+}
+
+fn keep_firsts<const N: usize>(firsts: &mut [Option<Spot>; N], later: [Option<Spot>; N]) {
+    firsts.iter_mut().zip(later).for_each(|(first, later)| *first = first.take().or(later));
+}
+
+impl<'a> Witness<'a> {
+    pub fn new(file: &'a Arc<str>, settings: &'a Settings, declared: Option<ColumnType>) -> Self {
+        Self { evidence: Evidence::default(), file, settings, declared }
+    }
+
+    /// Looks at each cell and its line.
+    pub fn examine<'c>(mut self, cells: impl Iterator<Item = (&'c str, u64)>) -> Evidence {
+        let is_usual = self.settings.date_format().is_none()
+            && self.settings.decimal.is_none()
+            && self.declared != Some(ColumnType::Boolean);
+        for (text, line) in cells.filter(|(text, _)| !self.settings.is_null(text)) {
+            let cell = Cell { text, line, file: self.file };
+            let usual = if is_usual { self.usual_class(cell) } else { None };
+            let Some(class) = usual.or_else(|| self.class(cell)) else { continue };
+            self.evidence.counts[class as usize] += 1;
+            cell.note_if_first(&mut self.evidence.firsts[class as usize]);
+            if class == Class::Word && self.evidence.counts[class as usize] <= WORDS_SAMPLED {
+                self.evidence.add_word(text);
+            }
+        }
+        self.evidence
+    }
+
+    /// A short way to what [`Self::class`] finds, for the forms that nearly all cells have.
+    #[inline]
+    fn usual_class(&mut self, cell: Cell) -> Option<Class> {
+        if cell.text.as_bytes().first()?.is_ascii_alphabetic() {
+            let is_word = !is_true_or_false(cell.text.trim_ascii_end()) && !may_start_with_month(cell.text);
+            return is_word.then_some(Class::Word);
+        }
+        if read_iso_day(cell.text).is_some() {
+            return Some(Class::Time);
+        }
+        let short = Short::read(cell.text).filter(|it| !(it.is_ambiguous() || it.starts_with_zero && it.whole > 1))?;
+        if let Some(mark) = short.mark {
+            cell.note_if_first(&mut self.evidence.marks.only[mark as usize]);
+        }
+        self.evidence.digits.iter_mut().for_each(|it| it.widen(Digits { whole: short.whole, scale: short.scale }));
+        Some(Class::Number)
+    }
+
+    /// A cell of nothing but spaces has no class.
+    #[inline(never)]
+    fn class(&mut self, cell: Cell) -> Option<Class> {
+        let text = Some(cell.text.trim()).filter(|text| !text.is_empty())?;
+        if is_true_or_false(text) || self.declared == Some(ColumnType::Boolean) && parse_boolean(text).is_some() {
+            return Some(Class::Boolean);
+        }
+        let has_format = self.settings.date_format().is_some();
+        // No number, unit or clock has so many letters in a row, and a month's name has digits on both sides.
+        let ends_in_word = text.bytes().rev().take_while(u8::is_ascii_alphabetic).nth(3).is_some();
+        if !has_format && ends_in_word || !text.bytes().any(|byte| byte.is_ascii_digit()) {
+            return Some(Class::Word);
+        }
+        let is_time = self.note_time(cell);
+        let is_number = (has_format || !is_time) && self.note_number(cell);
+        Some(match (is_number, is_time) {
+            (true, true) => Class::NumberOrTime,
+            (true, false) => Class::Number,
+            (false, true) => Class::Time,
+            _ if resembles_date(text) => Class::BadDate,
+            _ if is_quantity(text) => Class::Quantity,
+            _ => Class::Word,
+        })
+    }
+
+    fn note_number(&mut self, cell: Cell) -> bool {
+        let is_allowed = |mark| self.settings.decimal.is_none_or(|given| given == mark);
+        let numbers = Mark::BOTH.map(|mark| is_allowed(mark).then(|| read_number(cell.text, mark)).flatten());
+        if !self.evidence.marks.note(cell, &numbers, usize::from(cell.text.contains(','))) {
+            return false;
+        }
+        for (digits, number) in self.evidence.digits.iter_mut().zip(&numbers) {
+            digits.widen(number.as_ref().map(Digits::of).unwrap_or_default());
+        }
+        if is_code(cell.text.trim()) {
+            cell.note_if_first(&mut self.evidence.code);
+        }
+        true
+    }
+
+    fn note_time(&mut self, cell: Cell) -> bool {
+        let times = Order::BOTH.map(|order| read_time(cell.text, order, self.settings.date_format()));
+        let nanosecond = match times[0].or(times[1]) {
+            Some(Time::Clock(clock)) => Some(clock.nanosecond().into()),
+            Some(Time::Instant(moment)) => Some(moment.0 % 1000),
+            _ => None,
+        };
+        self.evidence.has_clock |= nanosecond.is_some();
+        self.evidence.has_nanoseconds |= nanosecond.is_some_and(|nanosecond| nanosecond != 0);
+        self.evidence.orders.note(cell, &times, 0)
+    }
+}
+
+#[inline]
+fn is_true_or_false(text: &str) -> bool {
+    text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false")
+}
+
+impl Evidence {
+    /// Adds the evidence of later rows.
+    pub fn merge(&mut self, later: Self) {
+        self.counts.iter_mut().zip(later.counts).for_each(|(count, more)| *count += more);
+        keep_firsts(&mut self.firsts, later.firsts);
+        self.code = self.code.take().or(later.code);
+        self.marks.merge(later.marks);
+        self.orders.merge(later.orders);
+        self.digits.iter_mut().zip(later.digits).for_each(|(digits, more)| digits.widen(more));
+        self.has_clock |= later.has_clock;
+        self.has_nanoseconds |= later.has_nanoseconds;
+        later.words.iter().for_each(|word| self.add_word(word));
+    }
+
+    fn add_word(&mut self, word: &str) {
+        if self.words.len() <= MOST_WORDS && !self.words.iter().any(|known| known == word) {
+            self.words.push(word.to_owned());
+        }
+    }
+
+    /// The number of cells that are not NULL.
+    pub fn filled(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    pub fn count(&self, classes: &[Class]) -> u64 {
+        classes.iter().map(|class| self.counts[*class as usize]).sum()
+    }
+
+    pub fn first(&self, class: Class) -> Option<&Spot> {
+        self.firsts[class as usize].as_ref()
+    }
+
+    /// The first cell that is of none of these classes.
+    pub fn first_outside(&self, classes: &[Class]) -> Option<&Spot> {
+        let others =
+            self.firsts.iter().enumerate().filter(|(at, _)| classes.iter().all(|class| *class as usize != *at));
+        others.filter_map(|(_, spot)| spot.as_ref()).min()
+    }
+}

@@ -1,0 +1,146 @@
+//! One file of delimited text, JSON Lines or xlsx, opened as far as its header.
+
+use std::sync::Arc;
+
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use indexmap::IndexSet;
+use itertools::Itertools;
+use tokio_util::sync::CancellationToken;
+
+use super::super::error::{FlawAt, Result};
+use super::super::file::{DataFile, Format};
+use super::super::{blocking, cores};
+use super::chunk::{Chunk, Chunks};
+use super::grid::{Grid, GridRow};
+use super::layout::Layout;
+use super::settings::Settings;
+use super::split::{Syntax, split};
+use super::{delimiter, json, workbook};
+
+/// Bounds the memory of one scan on a machine with many cores.
+const MOST_CHUNKS_AHEAD: usize = 16;
+
+pub struct Source {
+    pub file: DataFile,
+    pub layout: Layout,
+    pub settings: Arc<Settings>,
+    content: Content,
+}
+
+#[derive(Clone)]
+enum Content {
+    Delimited(Syntax),
+    JsonLines(Arc<IndexSet<String>>),
+    Sheet(Vec<Arc<Grid>>),
+}
+
+/// Splits some rows into cells. That is left undone while the file is read, so that any core can do it.
+type Piece = Box<dyn FnOnce() -> Result<Arc<Grid>, FlawAt> + Send>;
+type Pieces = Box<dyn Iterator<Item = Result<Piece>> + Send>;
+
+impl Source {
+    /// Looks at no more than `most_pieces`, where the names of the columns are spread over the whole file.
+    pub async fn open(file: DataFile, settings: Arc<Settings>, most_pieces: usize) -> Result<Self> {
+        let stop = CancellationToken::new();
+        let _stop_on_drop = stop.clone().drop_guard();
+        blocking(move || {
+            let (content, layout) = match file.format() {
+                Format::JsonLines => open_json(&file, &settings, most_pieces, &stop)?,
+                Format::Workbook => open_sheet(&file, &settings, &stop)?,
+                Format::Delimited | Format::Parquet => open_delimited(&file, &settings)?,
+            };
+            let layout = layout.ok_or_else(|| file.unreadable("it is empty, or has no header"))?;
+            Ok(Self { file, layout, settings, content })
+        })
+        .await
+    }
+
+    /// Whether `1.234` is a fraction here unless a cell says otherwise. Beside semicolons or tabs it may not be.
+    pub fn presumes_decimal_point(&self) -> bool {
+        matches!(self.content, Content::Delimited(Syntax { delimiter: b',', .. }) | Content::JsonLines(_))
+    }
+
+    /// Does `work` on the rows of data, a piece at a time and on all cores, and gives the results in the file's order.
+    pub fn map_rows<T: Send + 'static>(
+        self: Arc<Self>,
+        work: impl Fn(&Self, &Grid, &[GridRow]) -> Result<T> + Send + Sync + 'static,
+    ) -> BoxStream<'static, Result<T>> {
+        let (source, work) = (self.clone(), Arc::new(work));
+        let pieces = stream::try_unfold(None, move |pieces: Option<Pieces>| {
+            let source = source.clone();
+            blocking(move || {
+                let mut pieces = pieces.map_or_else(|| source.pieces(), Ok)?;
+                Ok(pieces.next().transpose()?.map(|piece| (piece, Some(pieces))))
+            })
+        });
+        let results = pieces.map_ok(move |piece| {
+            let (source, work) = (self.clone(), work.clone());
+            blocking(move || {
+                let grid = piece().map_err(|flaw| source.file.flawed(flaw))?;
+                let is_sheet = matches!(source.content, Content::Sheet(_));
+                let rows = source.layout.data_rows(&grid, &source.settings, is_sheet);
+                work(&source, &grid, &rows.map_err(|flaw| source.file.flawed(flaw))?)
+            })
+        });
+        results.try_buffered((cores() + 1).min(MOST_CHUNKS_AHEAD)).boxed()
+    }
+
+    fn pieces(&self) -> Result<Pieces> {
+        let chunks = |delimiter| Chunks::open(&self.file, self.settings.encoding, delimiter);
+        Ok(match self.content.clone() {
+            Content::Sheet(grids) => Box::new(grids.into_iter().map(|grid| Ok(Box::new(|| Ok(grid)) as Piece))),
+            Content::Delimited(syntax) => Box::new(
+                chunks(Some(syntax.delimiter))?
+                    .map_ok(move |chunk| Box::new(move || split(chunk, syntax).map(Arc::new)) as Piece),
+            ),
+            Content::JsonLines(keys) => {
+                let settings = self.settings.clone();
+                Box::new(chunks(None)?.map_ok(move |chunk| {
+                    let (keys, settings) = (keys.clone(), settings.clone());
+                    Box::new(move || json::split(chunk, &keys, &settings).map(Arc::new)) as Piece
+                }))
+            }
+        })
+    }
+}
+
+fn open_delimited(file: &DataFile, settings: &Settings) -> Result<(Content, Option<Layout>)> {
+    // The chunks up to the one with the header, as one.
+    let head = |delimiter| -> Result<Chunk> {
+        let mut head = Chunk { bytes: Vec::new(), first_line: 1 };
+        for chunk in Chunks::open(file, settings.encoding, delimiter)? {
+            let Chunk { bytes, first_line } = chunk?;
+            head.bytes.extend(bytes);
+            if first_line > settings.given.skip_rows.map_or(0, |rows| u64::from(rows) + 1) {
+                break;
+            }
+        }
+        Ok(head)
+    };
+    let (syntax, first_line) = delimiter::detect(&head(None)?, settings);
+    let layout =
+        split(head(Some(syntax.delimiter))?, syntax).and_then(|grid| Layout::find(&grid, first_line, settings));
+    Ok((Content::Delimited(syntax), layout.map_err(|flaw| file.flawed(flaw))?))
+}
+
+fn open_json(
+    file: &DataFile,
+    settings: &Settings,
+    most_pieces: usize,
+    stop: &CancellationToken,
+) -> Result<(Content, Option<Layout>)> {
+    let mut keys = IndexSet::new();
+    for chunk in Chunks::open(file, settings.encoding, None)?.take(most_pieces).take_while(|_| !stop.is_cancelled()) {
+        json::add_keys(chunk?, &mut keys).map_err(|flaw| file.flawed(flaw))?;
+    }
+    let layout = Layout::of_names(keys.iter().cloned().collect());
+    Ok((Content::JsonLines(Arc::new(keys)), Some(layout)))
+}
+
+fn open_sheet(file: &DataFile, settings: &Settings, stop: &CancellationToken) -> Result<(Content, Option<Layout>)> {
+    let grids = workbook::read(file, settings, stop)?;
+    let first_line = 1 + u64::from(settings.given.skip_rows.unwrap_or_default());
+    let layout = grids.iter().find_map(|grid| Layout::find(grid, first_line, settings).transpose());
+    let layout = layout.transpose().map_err(|flaw| file.flawed(flaw))?;
+    Ok((Content::Sheet(grids), layout))
+}

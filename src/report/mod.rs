@@ -3,6 +3,7 @@
 pub mod csv;
 pub mod diagnostics;
 pub mod history;
+pub mod markdown;
 pub mod plan;
 pub mod run;
 mod style;

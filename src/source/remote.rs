@@ -113,12 +113,13 @@ impl Remote {
 
     fn explain(&self, error: &git2::Error) -> SourceError {
         let mut reason = error.message().trim().to_owned();
-        if error.code() == ErrorCode::Certificate {
-            reason += match error.class() {
-                ErrorClass::Ssh => ": the host's key must be in ~/.ssh/known_hosts",
-                _ => ": to trust a private authority, name its certificate in SSL_CERT_FILE",
-            };
-        }
+        reason += match (error.code(), error.class()) {
+            (ErrorCode::Certificate, ErrorClass::Ssh) => ": the host's key must be in ~/.ssh/known_hosts",
+            (ErrorCode::Certificate, _) => ": to trust a private authority, name its certificate in SSL_CERT_FILE",
+            // libgit2 reports a certificate for another host only by how the connection then ends.
+            (_, ErrorClass::Ssl) => ": check that the server's certificate is for this host name",
+            _ => "",
+        };
         let in_url = url::Url::parse(&self.url).ok().and_then(|url| url.password().map(str::to_owned));
         let reason =
             self.credentials.token.iter().chain(&in_url).fold(reason, |reason, secret| reason.replace(secret, MASK));

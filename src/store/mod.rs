@@ -96,11 +96,13 @@ impl DerefMut for Write<'_> {
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
         const SQLITE_BUSY: u32 = 5;
+        const SQLITE_IOERR: u32 = 10;
         const SQLITE_FULL: u32 = 13;
         let Some(cause) = error.as_database_error() else { return Self::Unusable(error.to_string()) };
         match cause.code().and_then(|code| code.parse::<u32>().ok()).map(|extended| extended & 0xff) {
             Some(SQLITE_BUSY) => Self::Locked,
             Some(SQLITE_FULL) => Self::Full,
+            Some(SQLITE_IOERR) => Self::Unusable(format!("{}; its disk or quota may be full", cause.message())),
             _ => Self::Unusable(cause.message().to_owned()),
         }
     }

@@ -1,1 +1,195 @@
+//! The store on a clock that the tests own.
 
+use jiff::{SignedDuration, Timestamp};
+use tempfile::TempDir;
+
+use super::*;
+use crate::definition::Level;
+use crate::definition::load::{Files, Options, load};
+use crate::outcome::status::{Light, Topic};
+use crate::outcome::{CheckResult, Fault, Outcome, Request, Run, RunResult, Trigger};
+use crate::plan::plan;
+
+struct Fixture {
+    store: Store,
+    now: Timestamp,
+    worker: WorkerId,
+    commits: usize,
+    _folder: TempDir,
+}
+
+fn task(name: &str, settings: &str) -> String {
+    let spec = format!("{{resourceId: db, {settings}, checks: [{{name: c, sql: SELECT 1, expected: 1}}]}}");
+    format!("---\n{{apiVersion: tallyline/v1, kind: DataCheck, metadata: {{name: {name}}}, spec: {spec}}}\n")
+}
+
+impl Fixture {
+    async fn with(tasks: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        let store = Store::create(&Location { file: folder.path().join("state.db") }).await.unwrap();
+        let now = "2031-03-01T05:00:00Z".parse().unwrap();
+        let mut fixture = Self { store, now, worker: WorkerId::controller(), commits: 0, _folder: folder };
+        fixture.publish(tasks, "a.db", 0).await.unwrap();
+        fixture
+    }
+
+    /// Publishes the commit "cN", from a plan that is `stale_by` publications old.
+    async fn publish(&mut self, tasks: &str, database: &str, stale_by: i64) -> Result<i64, StoreError> {
+        let yaml = format!(
+            "{{apiVersion: tallyline/v1, kind: Resource, metadata: {{name: db}}, spec: {{type: sqlite, path: {database}}}}}\n{tasks}"
+        );
+        let files = Files { contents: vec![("a.yaml".into(), yaml.into())], ..Files::default() };
+        let definitions = load(files, &Options::default()).definitions.unwrap();
+        let mut plan = plan(&definitions, &self.store.deployed().await.unwrap(), true).unwrap();
+        plan.serial -= stale_by;
+        self.commits += 1;
+        let (commit, home) =
+            (format!("c{}", self.commits), Home { repository: ".".into(), path: String::new(), environment: None });
+        let (plan, definitions, home, commit) = (&plan, &definitions, &home, commit.as_str());
+        let publication = Publication {
+            plan,
+            definitions,
+            home,
+            adopt: false,
+            commit,
+            author: "a",
+            results_commit: commit,
+            data_root: None,
+        };
+        self.store.publish(&publication, self.now).await
+    }
+
+    fn pass(&mut self, time: SignedDuration) {
+        self.now += time;
+    }
+
+    async fn claim(&self) -> Vec<Run> {
+        self.store.claim(&self.worker, self.now).await.unwrap().runs.into_iter().map(|(run, _)| run).collect()
+    }
+
+    async fn end(&self, runs: Vec<Run>, outcome: Outcome) {
+        let check = CheckResult {
+            fault: (outcome == Outcome::Error).then_some(Fault::Failed),
+            ..CheckResult::new("c", Level::Error, outcome)
+        };
+        let runs: Vec<Run> =
+            runs.into_iter().map(|run| Run { result: RunResult::of(vec![check.clone()]), ..run }).collect();
+        self.store.record(&self.worker, &runs, self.now).await.unwrap();
+    }
+
+    async fn work(&self, outcome: Outcome) {
+        self.end(self.claim().await, outcome).await;
+    }
+
+    async fn rerun(&self, at: &str, outcome: Outcome) {
+        let deployment = self.store.deployment().await.unwrap();
+        let request = Request { backdated: true, ..Request::new(Trigger::Manual, at.parse().unwrap()) };
+        self.store.enqueue(vec![deployment.tasks["t"].run(request, &deployment)], self.now).await.unwrap();
+        self.work(outcome).await;
+    }
+
+    /// What `tallyline/results` should say on a commit.
+    async fn results(&self, commit: &str) -> Light {
+        let outgoing = self.store.outgoing().await.unwrap();
+        outgoing.iter().find(|status| status.commit == commit && status.topic == Topic::Results).unwrap().status.light
+    }
+}
+
+#[tokio::test]
+async fn a_stale_plan_is_refused() {
+    let mut fixture = Fixture::with(&task("t", "retries: 1")).await;
+    assert!(matches!(fixture.publish(&task("t", "retries: 2"), "a.db", 1).await, Err(StoreError::StalePlan)));
+    assert_eq!(fixture.store.versions("t").await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_pass_of_the_old_version_or_on_the_old_database_never_turns_a_new_commit_green() {
+    let mut fixture = Fixture::with(&task("t", "retries: 1")).await;
+    let of_version_1 = fixture.claim().await;
+    fixture.publish(&task("t", "retries: 2"), "a.db", 0).await.unwrap();
+    assert!(fixture.claim().await.is_empty(), "a task never overlaps itself");
+    fixture.end(of_version_1, Outcome::Match).await;
+    assert_eq!((fixture.results("c1").await, fixture.results("c2").await), (Light::Error, Light::Pending));
+    fixture.work(Outcome::Match).await;
+    assert_eq!(fixture.results("c2").await, Light::Success);
+
+    fixture.publish(&task("t", "retries: 2"), "b.db", 0).await.unwrap();
+    assert_eq!(fixture.results("c3").await, Light::Pending);
+    fixture.work(Outcome::Error).await;
+    assert_eq!(fixture.results("c3").await, Light::Error);
+}
+
+#[tokio::test]
+async fn the_run_of_a_dead_worker_is_made_again_and_its_late_result_is_dropped() {
+    let mut fixture = Fixture::with(&task("t", "retries: 1")).await;
+    let lost = fixture.claim().await;
+    let dead = std::mem::replace(&mut fixture.worker, WorkerId::controller());
+    assert!(fixture.claim().await.is_empty());
+    fixture.pass(LEASE);
+    let again = fixture.claim().await;
+    assert_eq!(again[0].id, lost[0].id);
+
+    let heir = std::mem::replace(&mut fixture.worker, dead);
+    fixture.end(lost, Outcome::Match).await;
+    assert_eq!(fixture.results("c1").await, Light::Pending);
+    fixture.worker = heir;
+    fixture.end(again, Outcome::Discrepancy).await;
+    assert_eq!(fixture.results("c1").await, Light::Failure);
+}
+
+#[tokio::test]
+async fn a_slot_that_is_five_minutes_past_is_an_error_and_makes_exports_stale() {
+    let reader = task("reader", "runOnPublish: false").replace("SELECT 1", "'SELECT ${tasks.t.n}'");
+    let source = task("t", "schedule: every 1h, handlers: [{type: VARIABLE}]")
+        .replace("expected: 1", "expected: 1, variable: n");
+    let mut fixture = Fixture::with(&(source + &reader)).await;
+    fixture.work(Outcome::Match).await;
+    for (minutes, light) in [(65, Light::Success), (1, Light::Error)] {
+        fixture.pass(SignedDuration::from_mins(minutes));
+        fixture.store.review_results(fixture.now).await.unwrap();
+        assert_eq!(fixture.results("c1").await, light);
+        let exports =
+            standing::exports(&mut fixture.store.pool.acquire().await.unwrap(), "t", fixture.now).await.unwrap();
+        assert_eq!(exports.is_ok(), light == Light::Success);
+    }
+    fixture.work(Outcome::Match).await;
+    assert_eq!(fixture.results("c1").await, Light::Success);
+}
+
+#[tokio::test]
+async fn each_missed_period_is_run_and_a_clean_tuesday_does_not_clear_monday() {
+    let mut fixture = Fixture::with(&task("t", "schedule: '0 6 * * *', period: DAY, runOnPublish: false")).await;
+    fixture.pass(SignedDuration::from_hours(50));
+    for (day, outcome) in [("02-28", Outcome::Discrepancy), ("03-01", Outcome::Match), ("03-02", Outcome::Match)] {
+        let runs = fixture.claim().await;
+        assert_eq!(
+            runs.iter().map(|run| run.period.unwrap().start.to_string()).collect::<Vec<_>>(),
+            [format!("2031-{day}T00:00:00Z")]
+        );
+        fixture.end(runs, outcome).await;
+    }
+    assert!(fixture.claim().await.is_empty());
+    assert_eq!(fixture.results("c1").await, Light::Failure);
+    fixture.rerun("2031-03-01T12:00:00Z", Outcome::Error).await;
+    assert_eq!(fixture.results("c1").await, Light::Failure);
+    fixture.rerun("2031-03-01T12:00:00Z", Outcome::Match).await;
+    assert_eq!(fixture.results("c1").await, Light::Success);
+}
+
+#[tokio::test]
+async fn a_status_that_changes_while_it_is_posted_stays_in_the_outbox() {
+    let fixture = Fixture::with(&task("t", "retries: 1")).await;
+    let sent = fixture.store.outgoing().await.unwrap();
+    fixture.work(Outcome::Match).await;
+    for status in &sent {
+        fixture.store.posted(status, fixture.now).await.unwrap();
+    }
+    let left = fixture.store.outgoing().await.unwrap();
+    assert_eq!(
+        left.iter().map(|status| (status.topic, status.status.light)).collect::<Vec<_>>(),
+        [(Topic::Results, Light::Success)]
+    );
+    fixture.store.posted(&left[0], fixture.now).await.unwrap();
+    fixture.rerun("2031-03-01T00:00:00Z", Outcome::Discrepancy).await;
+    assert_eq!(fixture.store.outgoing().await.unwrap(), [], "a trial changes no status");
+}

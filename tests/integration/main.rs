@@ -5,4 +5,9 @@
 #[macro_use]
 mod support;
 
+mod bad_input;
+mod commands;
+mod connections;
+mod controller;
 mod data_check;
+mod gitea;

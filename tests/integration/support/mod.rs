@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use database::{Database, Engine};
-pub use project::{Output, Project, document};
+pub use project::{Output, Project};
 
 /// A variable that `tests/servers` sets.
 pub fn server_setting(name: &str) -> String {

@@ -133,6 +133,14 @@ impl Project {
             .collect()
     }
 
+    /// All that the default state store holds, as text.
+    pub fn stored_bytes(&self) -> String {
+        let files = std::fs::read_dir(self.path(".tallyline"))
+            .unwrap()
+            .map(|file| std::fs::read(file.unwrap().path()).unwrap());
+        String::from_utf8_lossy(&files.collect::<Vec<_>>().concat()).into_owned()
+    }
+
     /// A task's stored runs, newest first.
     pub fn runs(&self, task: &str) -> Vec<Json> {
         self.json(&format!("runs {task} --limit 1000")).json()["runs"].as_array().cloned().unwrap_or_default()

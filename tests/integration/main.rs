@@ -5,9 +5,12 @@
 #[macro_use]
 mod support;
 
+mod aggregation;
 mod bad_input;
 mod commands;
 mod connections;
 mod controller;
 mod data_check;
 mod gitea;
+mod shared_scans;
+mod table_check;

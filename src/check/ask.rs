@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::datastore::{Datastore, DatastoreError, Limits, Row};
-use crate::sql::fuse::{Measure, fuse};
+use crate::sql::fuse::{Fused, Measure, fuse};
 use crate::sql::shareable;
 use crate::value::Value;
 
@@ -27,11 +27,13 @@ pub struct Ask {
     pub sides: Vec<Ask>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub enum Wanted {
     FirstValue,
     /// The values of a query that must give exactly one row.
     OnlyRow,
+    /// These columns of such a row.
+    Columns(Vec<usize>),
     RowCount,
     AnyRow,
 }
@@ -41,10 +43,10 @@ impl Ask {
         Self { datastore: datastore.clone(), sql, wanted, measures: Vec::new(), at: String::new(), sides: Vec::new() }
     }
 
-    /// Distinct measures of one table, which are always read in one snapshot.
+    /// Measures of one table, which are always read in one snapshot.
     pub fn measures(datastore: &Arc<Datastore>, measures: Vec<Measure>) -> Self {
-        let sql = fuse(&measures.iter().collect_vec(), datastore.dialect()).sql;
-        Self { measures, ..Self::alone(datastore, sql, Wanted::OnlyRow) }
+        let Fused { sql, columns } = fuse(&measures.iter().collect_vec(), datastore.dialect());
+        Self { measures, ..Self::alone(datastore, sql, Wanted::Columns(columns)) }
     }
 
     /// One aggregation over the rows of a table that pass a filter.
@@ -57,12 +59,13 @@ impl Ask {
 
     pub async fn answer(&self, limits: &Limits) -> Answer {
         let Self { datastore, sql, .. } = self;
-        match self.wanted {
+        match &self.wanted {
             Wanted::FirstValue => {
                 let rows = datastore.first_rows(sql, limits, 1).await?.rows;
                 Ok(rows.into_iter().flatten().take(1).collect())
             }
             Wanted::OnlyRow => only_row(datastore, sql, limits).await,
+            Wanted::Columns(columns) => only_row(datastore, sql, limits).await.map(|row| pick(&row, columns)),
             Wanted::AnyRow => Ok(vec![Value::Boolean(!datastore.first_rows(sql, limits, 1).await?.rows.is_empty())]),
             Wanted::RowCount if let Some(counting) = datastore.dialect().count_rows(sql) => {
                 only_row(datastore, &counting, limits).await
@@ -85,4 +88,8 @@ pub async fn only_row(datastore: &Datastore, sql: &str, limits: &Limits) -> Answ
         DatastoreError::Query("the aggregation must aggregate the rows to one value, as `SUM(total)` does".to_owned())
     };
     rows.into_iter().exactly_one().map_err(not_one)
+}
+
+pub fn pick(row: &[Value], columns: &[usize]) -> Vec<Value> {
+    columns.iter().map(|column| row.get(*column).cloned().unwrap_or(Value::Null)).collect()
 }

@@ -26,7 +26,7 @@ pub enum Judge {
     Pair(Expected),
     /// The number of rows that a query returns, which should be none.
     NoRows(WrongRows),
-    /// The number of rows that break a rule, and the number in scope.
+    /// The number of rows that break a rule, the number of all rows, and perhaps the number that are out of scope.
     Rule(RowRule),
     /// The newest time in a column.
     Freshness { max_age: Duration, zone: TimeZone },
@@ -90,7 +90,7 @@ pub async fn judge(check: Check<'_>, answers: Vec<Answer>, context: &Context<'_>
             (Expected { values: vec![reference.clone()], ..expected }.judge(target, matching), None)
         }
         (Judge::NoRows(rows), [found]) => (no_rows(found, matching), Some(rows)),
-        (Judge::Rule(rule), [broken, in_scope]) => (rule.judge(broken, in_scope, matching), Some(rule.wrong_rows)),
+        (Judge::Rule(rule), counts) => (rule.judge(counts, matching), Some(rule.wrong_rows)),
         (Judge::Freshness { max_age, zone }, [newest]) => {
             let request = &context.job.run.request;
             let from = if request.backdated { request.scheduled_for } else { context.started_at };
@@ -157,12 +157,13 @@ fn no_rows(found: &Value, result: CheckResult) -> CheckResult {
 }
 
 impl RowRule {
-    fn judge(&self, broken: &Value, in_scope: &Value, result: CheckResult) -> CheckResult {
-        let (Some(broken), Some(in_scope)) = (broken.as_count(), in_scope.as_count()) else {
+    fn judge(&self, counts: &[Value], result: CheckResult) -> CheckResult {
+        let counts: Option<Vec<u64>> = counts.iter().map(Value::as_count).collect();
+        let Some(&[broken, all, ref out_of_scope @ ..]) = counts.as_deref() else {
             return finding(result, Outcome::Unable, "the engine gave no count");
         };
         // Two queries may see two moments, between which rows were deleted.
-        let in_scope = in_scope.max(broken);
+        let in_scope = all.saturating_sub(out_of_scope.iter().sum()).max(broken);
         let allowed = BigDecimal::from(in_scope) * (BigDecimal::from(1) - &self.coverage);
         let result = CheckResult {
             compare_type: Some(CompareType::Le),

@@ -7,12 +7,12 @@ use itertools::Itertools;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::ask::{Answer, Ask, only_row};
+use super::ask::{Answer, Ask, only_row, pick};
 use crate::datastore::{DatastoreError, Limits};
 use crate::sql::Dialect;
 use crate::sql::fuse::{Measure, fuse};
 
-/// With up to two measures each, this many questions stay below every engine's limits on columns and nesting.
+/// With up to three measures each, this many questions stay below every engine's limits on columns and nesting.
 const MOST_PER_QUERY: usize = 250;
 
 /// The right to put questions. Nothing is scanned until all tickets are given up.
@@ -97,12 +97,7 @@ async fn scan(group: Vec<Waiting>) {
     let mut columns = fused.columns.into_iter();
     for Waiting { ask, reply, .. } in group {
         let answer = match &row {
-            Ok(row) => columns
-                .by_ref()
-                .take(ask.measures.len())
-                .map(|column| row.get(column).cloned())
-                .collect::<Option<_>>()
-                .map(Ok),
+            Ok(row) => Some(Ok(pick(row, &columns.by_ref().take(ask.measures.len()).collect_vec()))),
             Err(error @ DatastoreError::Connect { .. }) => Some(Err(error.clone())),
             Err(_) => None,
         };

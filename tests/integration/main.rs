@@ -11,6 +11,8 @@ mod commands;
 mod connections;
 mod controller;
 mod data_check;
+mod docs;
 mod gitea;
+mod layers;
 mod shared_scans;
 mod table_check;

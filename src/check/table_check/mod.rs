@@ -36,6 +36,15 @@ fn all_of(mut conditions: Vec<String>) -> Option<String> {
     if conditions.len() > 1 { Some(format!("({})", conditions.join(") AND ("))) } else { conditions.pop() }
 }
 
+/// All rows, and those that a NULL puts out of scope. Counting the few is cheaper, and NOT_NULL often does it anyway.
+fn scope_counts(columns: impl Iterator<Item = impl std::fmt::Display>) -> Vec<Aggregate> {
+    let nulls = columns.map(|column| format!("{column} IS NULL")).join(" OR ");
+    [Aggregate::new("COUNT", "*")]
+        .into_iter()
+        .chain((!nulls.is_empty()).then(|| Aggregate::count_where(nulls)))
+        .collect()
+}
+
 /// Plans one rule.
 struct Planner<'a> {
     task: &'a TableCheck,
@@ -118,16 +127,14 @@ impl Planner<'_> {
 
     fn row_test(&self, test: Test) -> Plan {
         let rows = self.rows_where(&test.breach);
-        let in_scope = Aggregate::new("COUNT", test.scope.as_deref().unwrap_or("*"));
+        let scope = scope_counts(test.scope.iter());
         let asks = if test.reads_only_its_row {
-            vec![self.counts(vec![
-                Aggregate { few_values_in: test.few_values_in, ..Aggregate::count_where(test.breach) },
-                in_scope,
-            ])]
+            let broken = Aggregate { few_values_in: test.few_values_in, ..Aggregate::count_where(test.breach) };
+            vec![self.counts([vec![broken], scope].concat())]
         } else {
             vec![
                 Ask::alone(self.datastore, format!("SELECT COUNT(*) FROM {rows}"), Wanted::OnlyRow),
-                self.counts(vec![in_scope]),
+                self.counts(scope),
             ]
         };
         self.row_rule(asks, test.description, format!("SELECT * FROM {rows}"))
@@ -168,7 +175,7 @@ impl Planner<'_> {
             format!("SELECT COALESCE(SUM(tallyline_rows - 1), 0) FROM ({repeated}) AS tallyline_repeated");
         let asks = vec![
             Ask::alone(self.datastore, beyond_first, Wanted::OnlyRow),
-            self.counts(vec![Aggregate::count_where(present)]),
+            self.counts(scope_counts(columns.iter().map(|column| dialect.quote(&column.name)))),
         ];
 
         let all = self.table.columns.iter().map(|column| dialect.quote(&column.name)).join(", ");

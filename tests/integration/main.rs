@@ -12,6 +12,7 @@ mod connections;
 mod controller;
 mod data_check;
 mod docs;
+mod files;
 mod gitea;
 mod layers;
 mod shared_scans;

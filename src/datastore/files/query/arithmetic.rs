@@ -82,6 +82,7 @@ pub fn make_exact(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
         Expr::Negative(operand) => {
             Size::of(operand, schema).into_iter().for_each(|size| size.apply(operand, 0, schema))
         }
+        Expr::Cast(cast) if cast.field.data_type().is_floating() => spell_if_decimal(&mut cast.expr, schema),
         other => widen_aggregate(other, schema),
     }
     restore_integers(expr, schema)
@@ -122,8 +123,15 @@ fn meet_floats(operands: &mut [&mut Expr], schema: &DFSchema) {
     let types = operands.iter().filter_map(|operand| operand.get_type(schema).ok());
     let Some(float) = types.filter(DataType::is_floating).max_by_key(DataType::primitive_width) else { return };
     for operand in operands.iter_mut().filter(|it| it.get_type(schema).is_ok_and(|own| own.is_decimal())) {
-        convert(operand, DataType::Utf8, schema);
+        spell_if_decimal(operand, schema);
         convert(operand, float.clone(), schema);
+    }
+}
+
+/// Text is read as the nearest float, which Arrow's direct cast of a decimal can miss.
+fn spell_if_decimal(expr: &mut Expr, schema: &DFSchema) {
+    if expr.get_type(schema).is_ok_and(|own| own.is_decimal()) {
+        convert(expr, DataType::Utf8, schema);
     }
 }
 

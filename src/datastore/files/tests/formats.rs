@@ -33,6 +33,8 @@ fn parquet_keeps_its_types_and_stays_exact() {
         ("SELECT AVG(n), COUNT(*) FROM t", "4611686018427387904 2"),
         ("SELECT COUNT(*) FILTER (WHERE x > 0.0), COUNT(*) FILTER (WHERE x < 0) FROM t", "1 0"),
         ("SELECT COUNT(*) FILTER (WHERE y <= 0.1), COUNT(*) FILTER (WHERE y IN (0.1, 2)) FROM t", "1 1"),
+        ("SELECT COUNT(CASE WHEN NOT ISNAN(y) THEN y END) FROM t", "1"),
+        ("SELECT CAST(0.9007199254740993 AS DOUBLE), CAST(0.1 AS REAL)", "0.9007199254740993 0.1"),
         ("SELECT MAX(COALESCE(x, 0.5)) FROM t", "0.00000000000000000001"),
     ]);
 }

@@ -1,8 +1,10 @@
 use std::time::Duration;
 
+use bigdecimal::BigDecimal;
 use itertools::Itertools;
 
 use super::{csv, folder};
+use crate::value::parse_number;
 
 #[test]
 fn integers_never_wrap() {
@@ -16,6 +18,28 @@ fn integers_never_wrap() {
     ]);
     let nines = "9".repeat(38);
     assert_eq!(csv(format!("n\n{nines}\n{nines}\n2\n")).ask("SELECT SUM(n) FROM t"), format!("2{}", "0".repeat(38)));
+}
+
+#[test]
+fn sums_products_and_comparisons_agree_with_exact_arithmetic() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..40 {
+        let mut column = |rows| {
+            let (largest, scale) = (10_i128.pow(random.u32(1..24)), random.i64(-4..8).max(0));
+            (0..rows).map(|_| BigDecimal::new(random.i128(-largest..largest).into(), scale)).collect_vec()
+        };
+        let (a, b, k) = (column(30), column(30), column(1).remove(0));
+        let rows = || a.iter().zip(&b);
+        let lines = rows().map(|(a, b)| format!("{},{}\n", a.to_plain_string(), b.to_plain_string())).join("");
+        let sql = "SELECT SUM(a * b - (?)), MAX(a + (?)), COUNT(*) FILTER (WHERE a > ? OR b <= a) FROM t";
+        let found = csv(format!("a,b\n{lines}")).ask(&sql.replace('?', &k.to_plain_string()));
+        let wanted = [
+            rows().map(|(a, b)| a * b - &k).sum(),
+            a.iter().max().unwrap() + &k,
+            BigDecimal::from(rows().filter(|(a, b)| **a > k || b <= a).count() as u64),
+        ];
+        assert_eq!(found.split(' ').map(parse_number).collect_vec(), wanted.map(Some), "{found}");
+    }
 }
 
 #[test]

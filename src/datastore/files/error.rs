@@ -30,6 +30,8 @@ pub enum FileError {
     /// DataFusion's words, or why a query would treat text as what it is not.
     #[error("{0}")]
     Query(String),
+    #[error("the query ended early, by a fault of Tallyline's")]
+    EndedEarly,
     #[error("the query needs more memory than files are given: {0}")]
     OutOfMemory(String),
 }
@@ -88,8 +90,8 @@ impl From<ArrowError> for FileError {
 }
 
 impl From<tokio::task::JoinError> for FileError {
-    fn from(error: tokio::task::JoinError) -> Self {
-        Self::Query(format!("the query ended early: {error}"))
+    fn from(_: tokio::task::JoinError) -> Self {
+        Self::EndedEarly
     }
 }
 

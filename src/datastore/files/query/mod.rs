@@ -1,6 +1,7 @@
 //! Runs SQL over a folder's tables.
 
 mod arithmetic;
+mod memory;
 mod names;
 mod provider;
 mod rewrite;
@@ -14,7 +15,6 @@ use datafusion::common::TableReference;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
@@ -27,14 +27,15 @@ use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
+use self::memory::SharedMemory;
 use self::names::Query;
 use self::provider::Provider;
 use super::dataset::zone_name;
 use super::error::{FileError, Result};
 use super::{Folder, cores};
 
-/// What all queries on files may hold at once. Past it, sorts, groups and joins spill to temporary files.
-const MEMORY_BYTES: usize = 512 << 20;
+/// A scan keeps its threads while it waits for its reader, so they must not run out.
+const MOST_READING_THREADS: usize = 4096;
 /// Planning recurses through expressions.
 const STACK_BYTES: usize = 16 << 20;
 
@@ -46,10 +47,15 @@ struct Engine {
 
 static ENGINE: LazyLock<Result<Engine>> = LazyLock::new(|| {
     let mut threads = tokio::runtime::Builder::new_multi_thread();
-    let threads = threads.worker_threads(cores()).thread_name("files").thread_stack_size(STACK_BYTES).build();
+    let threads = threads
+        .worker_threads(cores())
+        .max_blocking_threads(MOST_READING_THREADS)
+        .thread_name("files")
+        .thread_stack_size(STACK_BYTES)
+        .build();
     Ok(Engine {
         threads: threads.map_err(|error| FileError::Query(format!("no thread could be started: {error}")))?,
-        memory: RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(MEMORY_BYTES))).build_arc()?,
+        memory: RuntimeEnvBuilder::new().with_memory_pool(Arc::new(SharedMemory::default())).build_arc()?,
     })
 });
 
@@ -83,7 +89,7 @@ impl Folder {
         }));
         let ending = async { work.await? };
         let Ok(schema) = schema.await else {
-            return Err(ending.await.err().unwrap_or_else(|| FileError::Query("the query ended early".to_owned())));
+            return Err(ending.await.err().unwrap_or(FileError::EndedEarly));
         };
         let failure = stream::once(ending).filter_map(|ending| async { ending.err().map(Err) });
         let stream = stream::poll_fn(move |context| batches.poll_recv(context)).map(Ok).chain(failure);

@@ -121,18 +121,22 @@ impl<'a, I: ExactSizeIterator<Item = &'a str>> Cells<'_, I> {
         for cell in self.cells {
             let is_null = self.settings.is_null(cell);
             let value = if is_null { None } else { read(cell) };
-            if value.is_none() && !is_null && !cell.trim().is_empty() {
-                return Err(cell);
+            if value.is_none() {
+                if !is_null && !cell.trim().is_empty() {
+                    return Err(cell);
+                }
+                nulls.append_n_non_nulls(values.len() - nulls.len());
+                nulls.append_null();
             }
-            nulls.append(value.is_some());
             values.push(value.unwrap_or_default());
         }
+        nulls.append_n_non_nulls(values.len() - nulls.len());
         Ok(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls.finish()).with_data_type(self.data_type)))
     }
 }
 
 /// A number's digits, with `scale` of them after the decimal mark.
-#[inline]
+#[inline(always)]
 fn scaled(cell: &str, mark: Mark, scale: usize) -> Option<i128> {
     let short = Short::read(cell).filter(|short| short.mark != Some(mark.other())).and_then(|short| {
         Some(i128::from(short.digits) * i128::from(*POWERS_OF_TEN.get(scale.checked_sub(short.scale)?)?))

@@ -5,16 +5,20 @@ use std::sync::Arc;
 
 use bigdecimal::BigDecimal;
 
-use super::grid::quoted;
+use super::grid::{Grid, GridRow, quoted};
 use super::number::{Mark, Short, is_code, is_quantity, read_number};
 use super::settings::Settings;
 use super::time::{Order, may_start_with_month, read_iso_day, read_time, resembles_date};
 use crate::definition::ColumnType;
-use crate::value::{Time, parse_boolean};
+use crate::value::{Time, parse_boolean, parse_time};
 
 /// How many different words are kept, and how many of a piece's words are looked at for that.
 pub const MOST_WORDS: usize = 32;
 const WORDS_SAMPLED: u64 = 128;
+/// So few different words among numbers are stand-ins for a missing one, however often they occur.
+pub const MOST_STAND_INS: usize = 4;
+/// Once a column has more, it is text whatever follows. Only its share of numbers is open, and a sample shows that.
+const TEXT_STRIDE: usize = 13;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Class {
@@ -146,40 +150,66 @@ impl<'a> Witness<'a> {
         Self { evidence: Evidence::default(), file, settings, declared }
     }
 
-    /// Looks at each cell and its line.
-    pub fn examine<'c>(mut self, cells: impl Iterator<Item = (&'c str, u64)>) -> Evidence {
-        let is_usual = self.settings.date_format().is_none()
-            && self.settings.decimal.is_none()
-            && self.declared != Some(ColumnType::Boolean);
-        for (text, line) in cells.filter(|(text, _)| !self.settings.is_null(text)) {
+    pub fn examine(mut self, grid: &Grid, rows: &[GridRow], column: usize) -> Evidence {
+        let has_usual_numbers = !self.settings.has_numeric_dates() && self.declared != Some(ColumnType::Boolean);
+        let has_usual_words = has_usual_numbers && self.settings.date_format().is_none();
+        let (mut rows, mut stride) = (rows.iter(), 1);
+        while let Some(row) = rows.nth(stride - 1) {
+            let (text, line) = (grid.cell(row, column), row.line);
+            if self.settings.is_null(text) {
+                continue;
+            }
             let cell = Cell { text, line, file: self.file };
-            let usual = if is_usual { self.usual_class(cell) } else { None };
+            let usual = match text.as_bytes() {
+                [_, _, _, _, b'-', ..] | [b'A'..=b'z', ..] if has_usual_words => self.usual_word_or_time(cell),
+                _ if has_usual_numbers => self.usual_number(cell),
+                _ => None,
+            };
             let Some(class) = usual.or_else(|| self.class(cell)) else { continue };
-            self.evidence.counts[class as usize] += 1;
+            self.evidence.counts[class as usize] += stride as u64;
             cell.note_if_first(&mut self.evidence.firsts[class as usize]);
             if class == Class::Word && self.evidence.counts[class as usize] <= WORDS_SAMPLED {
                 self.evidence.add_word(text);
+                if self.evidence.counts[class as usize] == WORDS_SAMPLED && self.evidence.words.len() > MOST_STAND_INS {
+                    stride = TEXT_STRIDE;
+                }
             }
         }
         self.evidence
     }
 
-    /// A short way to what [`Self::class`] finds, for the forms that nearly all cells have.
-    #[inline]
-    fn usual_class(&mut self, cell: Cell) -> Option<Class> {
+    /// This and the next are short ways to what [`Self::class`] finds, for the forms that nearly all cells have.
+    #[inline(always)]
+    fn usual_number(&mut self, cell: Cell) -> Option<Class> {
+        let short = Short::read(cell.text)?;
+        let Evidence { marks, digits, code, .. } = &mut self.evidence;
+        match (short.mark, self.settings.decimal) {
+            (None, _) => {}
+            (Some(mark), Some(given)) if mark != given => return None,
+            (Some(mark), None) if short.is_ambiguous() => {
+                cell.note_if_first(&mut marks.either[mark as usize]);
+                digits[mark.other() as usize].widen(Digits { whole: short.whole + short.scale, scale: 0 });
+            }
+            (Some(mark), _) => cell.note_if_first(&mut marks.only[mark as usize]),
+        }
+        if short.starts_with_zero & (short.whole > 1) {
+            cell.note_if_first(code);
+        }
+        let fitting = short.mark.map_or(0..2, |mark| mark as usize..mark as usize + 1);
+        digits[fitting].iter_mut().for_each(|it| it.widen(Digits { whole: short.whole, scale: short.scale }));
+        Some(Class::Number)
+    }
+
+    #[inline(always)]
+    fn usual_word_or_time(&mut self, cell: Cell) -> Option<Class> {
         if cell.text.as_bytes().first()?.is_ascii_alphabetic() {
             let is_word = !is_true_or_false(cell.text.trim_ascii_end()) && !may_start_with_month(cell.text);
             return is_word.then_some(Class::Word);
         }
-        if read_iso_day(cell.text).is_some() {
-            return Some(Class::Time);
+        if read_iso_day(cell.text).is_none() {
+            self.note_clock(parse_time(cell.text)?);
         }
-        let short = Short::read(cell.text).filter(|it| !(it.is_ambiguous() || it.starts_with_zero && it.whole > 1))?;
-        if let Some(mark) = short.mark {
-            cell.note_if_first(&mut self.evidence.marks.only[mark as usize]);
-        }
-        self.evidence.digits.iter_mut().for_each(|it| it.widen(Digits { whole: short.whole, scale: short.scale }));
-        Some(Class::Number)
+        Some(Class::Time)
     }
 
     /// A cell of nothing but spaces has no class.
@@ -222,15 +252,18 @@ impl<'a> Witness<'a> {
         true
     }
 
+    fn note_clock(&mut self, time: Time) {
+        self.evidence.has_nanoseconds |= match time {
+            Time::Date(_) => return,
+            Time::Clock(clock) => clock.nanosecond() != 0,
+            Time::Instant(moment) => moment.0 % 1000 != 0,
+        };
+        self.evidence.has_clock = true;
+    }
+
     fn note_time(&mut self, cell: Cell) -> bool {
         let times = Order::BOTH.map(|order| read_time(cell.text, order, self.settings.date_format()));
-        let nanosecond = match times[0].or(times[1]) {
-            Some(Time::Clock(clock)) => Some(clock.nanosecond().into()),
-            Some(Time::Instant(moment)) => Some(moment.0 % 1000),
-            _ => None,
-        };
-        self.evidence.has_clock |= nanosecond.is_some();
-        self.evidence.has_nanoseconds |= nanosecond.is_some_and(|nanosecond| nanosecond != 0);
+        times[0].or(times[1]).into_iter().for_each(|time| self.note_clock(time));
         self.evidence.orders.note(cell, &times, 0)
     }
 }

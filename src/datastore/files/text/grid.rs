@@ -21,7 +21,7 @@ pub struct GridRow {
 
 impl Grid {
     /// Past a row's end, cells are empty.
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, row: &GridRow, column: usize) -> &str {
         if column >= row.width as usize {
             return "";

@@ -4,7 +4,7 @@ use datafusion::arrow::datatypes::{DECIMAL256_MAX_PRECISION, TimeUnit};
 use itertools::Itertools;
 
 use super::super::dataset::{Cause, WhyText};
-use super::evidence::{Class, Digits, Evidence, Fork, Spot};
+use super::evidence::{Class, Digits, Evidence, Fork, MOST_STAND_INS, Spot};
 use super::number::Mark;
 use super::time::Order;
 use crate::definition::ColumnType;
@@ -12,8 +12,6 @@ use crate::definition::ColumnType;
 const NUMBERS: &[Class] = &[Class::Number, Class::NumberOrTime];
 const TIMES: &[Class] = &[Class::Time, Class::NumberOrTime];
 const BOOLEANS: &[Class] = &[Class::Boolean];
-/// So few different words among numbers are stand-ins for a missing one, however often they occur.
-const MOST_STAND_INS: usize = 4;
 const WHERE_TO_SET: &str = "under the resource's `tables`";
 
 /// How a column's cells are read.

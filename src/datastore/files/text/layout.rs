@@ -114,7 +114,16 @@ impl Layout {
         let (columns, end) = (self.header.len(), self.margin + self.header.len());
         let skips_totals = settings.given.total_rows == Some(TotalRows::Skip);
         let mut rows = Vec::with_capacity(grid.rows.len());
+        // Nearly every row shows by its first byte that it is neither blank nor the header again.
+        let is_plain = |row: &GridRow| {
+            let first = grid.cell(row, 0).as_bytes().first();
+            first.is_some_and(u8::is_ascii_graphic) && first != self.header[0].as_bytes().first()
+        };
         for row in grid.rows.iter().filter(|row| row.line > self.header_line) {
+            if row.width as usize == columns && self.margin == 0 && !skips_totals && is_plain(row) {
+                rows.push(*row);
+                continue;
+            }
             let Some((_, first)) = grid.filled(row).next() else {
                 rows.extend((columns == 1).then_some(row));
                 continue;
@@ -139,7 +148,7 @@ impl Layout {
     /// Files that were joined end to end bring their headers, and their byte order marks, along.
     #[inline]
     fn is_repeated_header(&self, grid: &Grid, row: &GridRow) -> bool {
-        self.header.iter().enumerate().rev().all(|(index, name)| {
+        self.header.iter().enumerate().all(|(index, name)| {
             let cell = grid.cell(row, self.margin + index).trim_ascii();
             cell == name || index == 0 && cell.strip_prefix('\u{feff}').is_some_and(|it| it.trim_matches('"') == name)
         })

@@ -12,6 +12,7 @@ mod infer;
 mod json;
 mod layout;
 mod number;
+mod parallel;
 mod settings;
 mod source;
 mod split;
@@ -117,10 +118,9 @@ impl Member {
         let columns = self.positions.iter().copied().zip(declared.iter().copied()).collect_vec();
         let file: Arc<str> = self.source.file.name.as_str().into();
         let pieces = self.source.clone().map_rows(move |Source { layout, settings, .. }, grid, rows| {
-            let found = columns.iter().map(|(position, declared)| {
-                let cells = rows.iter().map(|row| (grid.cell(row, *position), row.line));
-                Witness::new(&file, settings, *declared).examine(cells)
-            });
+            let found = columns
+                .iter()
+                .map(|(position, declared)| Witness::new(&file, settings, *declared).examine(grid, rows, *position));
             Ok((found.collect_vec(), rows.len(), rows.last().map(|last| layout.totals(grid, last, settings))))
         });
         let mut pieces = pieces.take(most_pieces);

@@ -39,24 +39,17 @@ pub struct Short {
 }
 
 impl Short {
-    #[inline]
+    #[inline(always)]
     pub fn read(cell: &str) -> Option<Self> {
-        let (is_negative, unsigned) = match cell.as_bytes() {
-            [b'-', rest @ ..] => (true, rest),
-            all => (false, all),
+        let is_negative = cell.starts_with('-');
+        let unsigned = &cell.as_bytes()[usize::from(is_negative)..];
+        let (digits, whole) = if unsigned.len() <= 8 { scan_word(unsigned)? } else { scan_bytes(unsigned)? };
+        let mark = match unsigned.get(whole) {
+            None => None,
+            Some(b'.') => Some(Mark::Point),
+            Some(b',') => Some(Mark::Comma),
+            Some(_) => return None,
         };
-        if unsigned.len() > MOST_SHORT_DIGITS {
-            return None;
-        }
-        let (mut digits, mut whole, mut mark) = (0, unsigned.len(), None);
-        for (index, byte) in unsigned.iter().enumerate() {
-            match byte {
-                b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
-                b'.' if mark.is_none() => (whole, mark) = (index, Some(Mark::Point)),
-                b',' if mark.is_none() => (whole, mark) = (index, Some(Mark::Comma)),
-                _ => return None,
-            }
-        }
         let scale = unsigned.len().saturating_sub(whole + 1);
         (whole > 0 && mark.is_some() == (scale > 0)).then(|| Self {
             digits: if is_negative { -digits } else { digits },
@@ -72,6 +65,50 @@ impl Short {
     pub fn is_ambiguous(&self) -> bool {
         self.scale == 3 && self.whole <= 3 && !self.starts_with_zero
     }
+}
+
+/// Reads digits with at most one other byte among them. Gives their value, and how many precede that byte.
+#[inline]
+fn scan_bytes(bytes: &[u8]) -> Option<(i64, usize)> {
+    let (mut digits, mut whole) = (0_i64, bytes.len());
+    for (index, byte) in bytes.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = digits.wrapping_mul(10).wrapping_add((byte - b'0').into()),
+            _ if whole == bytes.len() => whole = index,
+            _ => return None,
+        }
+    }
+    (bytes.len() - usize::from(whole < bytes.len()) <= MOST_SHORT_DIGITS).then_some((digits, whole))
+}
+
+/// Like [`scan_bytes`], for up to eight bytes at once. A loop would mispredict the end of each cell.
+#[inline(always)]
+fn scan_word(bytes: &[u8]) -> Option<(i64, usize)> {
+    const EACH_BYTE: u64 = u64::MAX / 0xff;
+    let length = bytes.len();
+    let word = match (bytes.first_chunk(), bytes.last_chunk()) {
+        (Some(first), Some(last)) => {
+            u64::from(u32::from_le_bytes(*first)) | u64::from(u32::from_le_bytes(*last)) << (8 * (length - 4))
+        }
+        _ => {
+            [0, length / 2, length.checked_sub(1)?].iter().fold(0, |word, at| word | u64::from(bytes[*at]) << (8 * at))
+        }
+    };
+    // Each digit becomes its value, and zeros fill up the start.
+    let mut word = (word ^ (EACH_BYTE * u64::from(b'0'))) << (8 * (8 - length));
+    let above_nine = (((word & (EACH_BYTE * 0x7f)) + EACH_BYTE * (0x7f - 9)) | word) & (EACH_BYTE * 0x80);
+    let mut whole = length;
+    if above_nine != 0 {
+        if above_nine & (above_nine - 1) != 0 {
+            return None;
+        }
+        let before = (above_nine >> 7) - 1;
+        word = (word & before) << 8 | word & !(before << 8 | 0xff);
+        whole = above_nine.trailing_zeros() as usize / 8 + length - 8;
+    }
+    let pairs = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((i64::from(fours as u32) * 10_000 + (fours >> 32) as i64, whole))
 }
 
 /// Reads any spelling: `1.234,5`, `1 234`, `2e3`, `(12)`, `12-`.
@@ -159,9 +196,12 @@ mod tests {
     fn the_short_path_agrees_with_the_general_one() {
         let mut random = fastrand::Rng::with_seed(7);
         let mut compared = 0;
-        for _ in 0..20_000 {
+        for _ in 0..40_000 {
             let cell: String =
-                (0..random.usize(..9)).filter_map(|_| random.choice(*b"0012345.,-").map(char::from)).collect();
+                (0..random.usize(..22)).filter_map(|_| random.choice(*b"00123456789999.,-:").map(char::from)).collect();
+            if (1..=8).contains(&cell.len()) {
+                assert_eq!(scan_word(cell.as_bytes()), scan_bytes(cell.as_bytes()), "{cell}");
+            }
             let Some(short) = Short::read(&cell) else { continue };
             let mark = short.mark.unwrap_or(Mark::Point);
             assert_eq!(read_number(&cell, mark), Some(BigDecimal::new(short.digits.into(), short.scale as i64)));

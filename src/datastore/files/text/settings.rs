@@ -34,9 +34,19 @@ impl Settings {
         self.given.date_format.as_deref()
     }
 
-    #[inline]
+    /// Whether a plain number might be a date, as under `%Y%m%d`.
+    pub fn has_numeric_dates(&self) -> bool {
+        self.date_format()
+            .is_some_and(|format| !format.contains(['/', ' ', ':']) && format.matches(['.', '-']).count() < 2)
+    }
+
+    #[inline(always)]
     pub fn is_null(&self, cell: &str) -> bool {
-        cell.is_empty() || self.given.null_values.iter().any(|null| null == cell || null == cell.trim())
+        cell.is_empty() || !self.given.null_values.is_empty() && self.is_listed_as_null(cell)
+    }
+
+    fn is_listed_as_null(&self, cell: &str) -> bool {
+        self.given.null_values.iter().any(|null| null == cell || null == cell.trim())
     }
 
     /// A number that its file stores as a number, spelt as the cells around it are read.

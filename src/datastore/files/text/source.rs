@@ -2,23 +2,21 @@
 
 use std::sync::Arc;
 
-use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use futures::stream::BoxStream;
 use indexmap::IndexSet;
 use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
+use super::super::blocking;
 use super::super::error::{FlawAt, Result};
 use super::super::file::{DataFile, Format};
-use super::super::{blocking, cores};
 use super::chunk::{Chunk, Chunks};
 use super::grid::{Grid, GridRow};
 use super::layout::Layout;
+use super::parallel::map_in_order;
 use super::settings::Settings;
 use super::split::{Syntax, split};
 use super::{delimiter, json, workbook};
-
-/// Bounds the memory of one scan on a machine with many cores.
-const MOST_CHUNKS_AHEAD: usize = 16;
 
 pub struct Source {
     pub file: DataFile,
@@ -65,24 +63,13 @@ impl Source {
         self: Arc<Self>,
         work: impl Fn(&Self, &Grid, &[GridRow]) -> Result<T> + Send + Sync + 'static,
     ) -> BoxStream<'static, Result<T>> {
-        let (source, work) = (self.clone(), Arc::new(work));
-        let pieces = stream::try_unfold(None, move |pieces: Option<Pieces>| {
-            let source = source.clone();
-            blocking(move || {
-                let mut pieces = pieces.map_or_else(|| source.pieces(), Ok)?;
-                Ok(pieces.next().transpose()?.map(|piece| (piece, Some(pieces))))
-            })
-        });
-        let results = pieces.map_ok(move |piece| {
-            let (source, work) = (self.clone(), work.clone());
-            blocking(move || {
-                let grid = piece().map_err(|flaw| source.file.flawed(flaw))?;
-                let is_sheet = matches!(source.content, Content::Sheet(_));
-                let rows = source.layout.data_rows(&grid, &source.settings, is_sheet);
-                work(&source, &grid, &rows.map_err(|flaw| source.file.flawed(flaw))?)
-            })
-        });
-        results.try_buffered((cores() + 1).min(MOST_CHUNKS_AHEAD)).boxed()
+        let pieces = self.pieces().unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
+        let is_sheet = matches!(self.content, Content::Sheet(_));
+        map_in_order(pieces, move |piece| {
+            let grid = piece().map_err(|flaw| self.file.flawed(flaw))?;
+            let rows = self.layout.data_rows(&grid, &self.settings, is_sheet).map_err(|flaw| self.file.flawed(flaw))?;
+            work(&self, &grid, &rows)
+        })
     }
 
     fn pieces(&self) -> Result<Pieces> {

@@ -118,6 +118,14 @@ fn whatever_a_csv_writer_writes_is_read_back() {
 }
 
 #[test]
+fn a_row_may_be_longer_than_a_chunk() {
+    let files = csv(format!("id,note\n1,\"{}\"\n2,x\n3,x,x\n", "a,\"\"b\"\"\n".repeat(9_000)));
+    files.refuses("SELECT id FROM t", &["line 9004"]);
+    let files = files.file("t.csv", format!("id,note\n1,\"{}\"\n2,x\n", "a,\"\"b\"\"\n".repeat(9_000)));
+    assert_eq!(files.ask("SELECT id, LENGTH(note) FROM t"), "1 54000; 2 1");
+}
+
+#[test]
 fn no_bytes_cause_a_panic() {
     let mut random = fastrand::Rng::with_seed(2);
     let pieces =

@@ -70,6 +70,9 @@ fn what_only_looks_like_numbers_or_dates_is_not_ordered_as_text() {
     csv("d\n9/1/31\n10/1/31\n").refuses("SELECT MAX(d) FROM t", &["`dateFormat`"]);
     csv("d\n2031-02-28\n2031-02-30\n").refuses("SELECT MAX(d) FROM t", &["\"2031-02-30\" on line 3"]);
     csv(format!("n\n{}9\n10\n", "-\n".repeat(100))).refuses("SELECT MAX(n) FROM t", &["`nullValues`"]);
+    let names_then_numbers =
+        (0..1_500).map(|row| if row < 200 { format!("w{row}") } else { row.to_string() }).join("\n");
+    csv(format!("n\n{names_then_numbers}")).refuses("SELECT MAX(n) FROM t", &["\"w0\" on line 2"]);
     let titles = (b'a'..=b'z').map(char::from).join("\n");
     assert_eq!(csv(format!("title\n1984\n{titles}")).ask("SELECT MAX(title) FROM t"), "\"z\"");
 }

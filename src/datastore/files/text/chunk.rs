@@ -8,10 +8,10 @@ use flate2::read::MultiGzDecoder;
 
 use super::super::error::{Flaw, FlawAt, Result};
 use super::super::file::DataFile;
-use super::split::{is_line_break, quoted_ranges};
+use super::split::{enclosing_quote, is_line_break};
 
 /// Small enough for a chunk and the bounds of its cells to stay in a core's cache.
-const CHUNK_BYTES: usize = if cfg!(test) { 1 << 14 } else { 1 << 19 };
+const CHUNK_BYTES: usize = if cfg!(test) { 1 << 14 } else { 1 << 18 };
 const LONGEST_ROW: usize = 1 << 27;
 
 #[derive(Debug, Clone)]
@@ -69,14 +69,10 @@ impl Chunks {
 
     /// Where the last whole row ends. Blank lines after it are held back, since at the file's end they are no rows.
     fn end_of_rows(&self, bytes: &[u8]) -> Option<usize> {
-        let last_break = |before: usize| memchr::memrchr2(b'\n', b'\r', &bytes[..before]);
         // The very last byte may be the first half of a CRLF.
-        let mut end = last_break(bytes.len() - 1)?;
-        let quoted: Vec<_> = self.delimiter.into_iter().flat_map(|delimiter| quoted_ranges(bytes, delimiter)).collect();
-        for range in quoted.iter().rev() {
-            if range.contains(&end) {
-                end = last_break(range.start)?;
-            }
+        let mut end = last_break(&bytes[..bytes.len() - 1])?;
+        while let Some(opening) = self.delimiter.and_then(|delimiter| enclosing_quote(bytes, end, delimiter)) {
+            end = last_break(&bytes[..opening])?;
         }
         let end = without_blank_lines(&bytes[..end]);
         (end > 0).then(|| end + if bytes[end..].starts_with(b"\r\n") { 2 } else { 1 })
@@ -89,6 +85,10 @@ impl Iterator for Chunks {
     fn next(&mut self) -> Option<Self::Item> {
         self.text.take().map(|text| self.read(text))
     }
+}
+
+fn last_break(bytes: &[u8]) -> Option<usize> {
+    memchr::memrchr2(b'\n', b'\r', bytes)
 }
 
 /// The length of `bytes` up to the end of the last line that is not blank, without its line break.

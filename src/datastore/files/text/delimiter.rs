@@ -3,7 +3,7 @@
 use super::chunk::Chunk;
 use super::layout::{header_index, sample};
 use super::settings::Settings;
-use super::split::{Syntax, is_line_break, quoted_ranges, split};
+use super::split::{Syntax, enclosing_quote, is_line_break, split};
 
 /// Where two fit equally well the later one wins, since a comma is the likeliest to be part of a cell.
 const CANDIDATES: [u8; 4] = [b',', b'|', b';', b'\t'];
@@ -58,9 +58,7 @@ fn fit(head: &Chunk, delimiter: u8, first_line: u64, settings: &Settings) -> Opt
 /// Enough whole rows to judge by.
 fn start_of(bytes: &[u8], delimiter: u8, first_line: u64) -> &[u8] {
     let skipped: usize = bytes.split_inclusive(|byte| *byte == b'\n').take(first_line as usize).map(<[u8]>::len).sum();
-    let is_row_end = |at: &usize| {
-        is_line_break(bytes[*at]) && quoted_ranges(&bytes[..=*at], delimiter).all(|range| !range.contains(at))
-    };
+    let is_row_end = |at: &usize| enclosing_quote(bytes, *at, delimiter).is_none();
     let mut breaks = (skipped + SAMPLE_BYTES..bytes.len()).filter(|at| is_line_break(bytes[*at])).take(100);
     &bytes[..breaks.find(is_row_end).unwrap_or(bytes.len())]
 }

@@ -43,19 +43,22 @@ fn closing_quote(bytes: &[u8], opening: usize) -> Option<(usize, bool)> {
     }
 }
 
-/// The stretches in quotes. One that is not closed runs to the end.
-pub fn quoted_ranges(bytes: &[u8], delimiter: u8) -> impl Iterator<Item = Range<usize>> {
-    let mut from = 0;
-    std::iter::from_fn(move || {
-        loop {
-            let quote = from + memchr(b'"', bytes.get(from..)?)?;
-            from = quote + 1;
-            if opens_cell(bytes, quote, delimiter) {
-                from = closing_quote(bytes, quote).map_or(bytes.len(), |(closing, _)| closing + 1);
-                return Some(quote..from);
-            }
+/// The quote that opens the cell in which the line break at `at` lies, if that is a cell in quotes.
+pub fn enclosing_quote(bytes: &[u8], at: usize, delimiter: u8) -> Option<usize> {
+    let bytes = &bytes[..=at];
+    let mut quotes = memchr::memrchr_iter(b'"', bytes).peekable();
+    quotes.peek()?;
+    // A lone quote that can't open a cell either closes one or is plain text, so the search may start behind it.
+    let is_lone = |quote: usize| bytes[..quote].last() != Some(&b'"') && bytes.get(quote + 1) != Some(&b'"');
+    let mut from = quotes.find(|it| is_lone(*it) && !opens_cell(bytes, *it, delimiter)).map_or(0, |quote| quote + 1);
+    loop {
+        let quote = from + memchr(b'"', &bytes[from..])?;
+        from = quote + 1;
+        if opens_cell(bytes, quote, delimiter) {
+            let Some((closing, _)) = closing_quote(bytes, quote) else { return Some(quote) };
+            from = closing + 1;
         }
-    })
+    }
 }
 
 /// A bit for each of the next 64 bytes: first for delimiters, then for quotes and line breaks.

@@ -6,14 +6,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::ask::Ask;
 use super::prepared::{Check, Context, Obstacle};
-use super::{Job, prepare};
+use super::{Job, checklist, prepare};
 use crate::datastore::{Datastores, Limits};
-use crate::definition::Used;
+use crate::definition::{Body, Used};
 
 /// Each fault, with a JSON pointer from the task's `spec` to its cause.
 pub async fn try_queries(job: &Job, datastores: &Datastores, cancel: &CancellationToken) -> Vec<(String, String)> {
     let limits = Limits { timeout: job.task.query_timeout(), deadline: None, cancel: cancel.clone() };
     let context = Context { job, datastores, limits, started_at: Timestamp::now() };
+    if let Body::Checklist(task) = &job.task.body {
+        return checklist::try_queries(task, &context).await.into_iter().map(|it| (it.at, it.message)).collect();
+    }
     let checks = prepare(&context).await;
     let obstacles = join_all(checks.iter().map(|check| try_check(check, &context))).await;
     let located = checks
@@ -30,12 +33,13 @@ async fn try_check(check: &Check<'_>, context: &Context<'_>) -> Vec<Obstacle> {
     };
     let asks =
         plan.asks.iter().flat_map(|ask| if ask.sides.is_empty() { std::slice::from_ref(ask) } else { &ask.sides });
-    let explain = async |ask: &Ask| {
-        let planned =
-            ask.datastore.first_rows(&ask.datastore.dialect().explain(&ask.sql), &context.limits, usize::MAX).await;
-        planned.err().map(|error| Obstacle::of(&ask.at, &error))
-    };
-    join_all(asks.map(explain)).await.into_iter().flatten().collect()
+    join_all(asks.map(|ask| explain(ask, context))).await.into_iter().flatten().collect()
+}
+
+pub(super) async fn explain(ask: &Ask, context: &Context<'_>) -> Option<Obstacle> {
+    let planned =
+        ask.datastore.first_rows(&ask.datastore.dialect().explain(&ask.sql), &context.limits, usize::MAX).await;
+    planned.err().map(|error| Obstacle::of(&ask.at, &error))
 }
 
 /// Points at the piece of SQL that holds the name which the engine complains of, else at the check.

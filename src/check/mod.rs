@@ -2,6 +2,7 @@
 
 mod aggregation;
 mod ask;
+mod checklist;
 mod data_check;
 mod judge;
 mod live;
@@ -22,6 +23,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub use checklist::check_again;
 pub use live::try_queries;
 
 use self::judge::Judged;
@@ -75,14 +77,13 @@ async fn run(job: Job, ticket: Ticket, datastores: &Datastores, cancel: &Cancell
 }
 
 async fn execute(context: &Context<'_>, ticket: Ticket) -> RunResult {
-    let settings = &context.job.task.settings;
+    if let Body::Checklist(task) = &context.job.task.body {
+        drop(ticket);
+        return checklist::execute(task, context).await;
+    }
     let mut judged = attempt(prepare(context).await, context, ticket).await;
     let mut attempts = 1;
-    while attempts <= settings.retries && judged.iter().any(Judged::is_faulty) {
-        tokio::select! {
-            _ = context.limits.run_is_over() => break,
-            () = tokio::time::sleep(Duration::from_secs(settings.retry_delay_seconds.into())) => attempts += 1,
-        }
+    while judged.iter().any(Judged::is_faulty) && context.waits_to_retry(&mut attempts).await {
         // Only what did not execute is tried again: a second try must not overturn a finding.
         let checks = prepare(context)
             .await
@@ -105,11 +106,25 @@ async fn execute(context: &Context<'_>, ticket: Ticket) -> RunResult {
     result
 }
 
+impl Context<'_> {
+    /// Waits for the next attempt and counts it, if the run has one left.
+    async fn waits_to_retry(&self, attempts: &mut u32) -> bool {
+        let settings = &self.job.task.settings;
+        let delay = Duration::from_secs(settings.retry_delay_seconds.into());
+        let retries =
+            *attempts <= settings.retries && tokio::time::timeout(delay, self.limits.run_is_over()).await.is_err();
+        *attempts += u32::from(retries);
+        retries
+    }
+}
+
 async fn prepare<'a>(context: &Context<'a>) -> Vec<Check<'a>> {
     let plans = match &context.job.task.body {
         Body::DataCheck(task) => data_check::plan(task, context),
         Body::TableCheck(task) => table_check::plan(task, context).await,
         Body::AggregationComparison(task) => vec![aggregation::plan(task, context).await],
+        // It asks its own questions.
+        Body::Checklist(_) => Vec::new(),
     };
     context.job.task.check_heads().into_iter().zip(plans).map(|(head, plan)| Check { head, plan }).collect()
 }

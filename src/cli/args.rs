@@ -14,7 +14,8 @@ Exit codes:
   0  fine, warnings included
   1  a verdict is `failed`
   2  wrong usage, invalid definitions, a refused plan, or nothing found to run
-  3  a run did not execute, or the store or repository can't be used";
+  3  a run did not execute, or the store or repository can't be used
+  4  a run is waiting for review";
 
 /// GitOps for data checks: YAML in Git, published as versions, run on a schedule, reported on the commit.
 #[derive(Parser)]
@@ -96,7 +97,13 @@ pub enum Command {
     Show {
         /// The run's id
         run: i64,
+        /// Write the items that a Checklist's run has kept to this CSV file
+        #[arg(long, value_name = "FILE")]
+        results: Option<PathBuf>,
     },
+    /// Decide about a Checklist's findings
+    #[command(subcommand)]
+    Review(super::review::ReviewCommand),
     /// Run published tasks now, and wait for their results
     Trigger(Trigger),
     /// Print the JSON Schema of definitions
@@ -130,7 +137,7 @@ pub struct Run {
     pub filters: Filters,
     #[command(flatten)]
     pub inputs: InputFlags,
-    /// Write each task's failing rows to DIR/TASK.csv
+    /// Write each task's failing rows, or a Checklist's compared items, to DIR/TASK.csv
     #[arg(long, env = "TALLYLINE_RESULTS", value_name = "DIR")]
     pub results: Option<PathBuf>,
 }

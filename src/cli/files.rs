@@ -54,8 +54,9 @@ pub async fn run(flags: Run, session: &Session) -> Result<Exit, Error> {
     let (definitions, validation) = flags.folder.load(&inputs)?;
     print_aside(&diagnostics::list(&validation.diagnostics));
     let agenda = Agenda::new(&definitions, &flags.filters.with_tasks(flags.tasks), &inputs)?;
-    let progress = Progress::start("Running", Some(agenda.size()));
-    let runs = agenda.run(flags.folder.access(session), flags.results, &on_signal()?, || progress.advance()).await?;
+    let access = flags.folder.access(session);
+    let progress = Progress::start("Running", Some(agenda.size())).counting(&access);
+    let runs = agenda.run(access, flags.results, &on_signal()?, || progress.advance()).await?;
     drop(progress);
     Ok(session.conclude(&runs))
 }

@@ -4,6 +4,7 @@ mod args;
 mod files;
 mod output;
 mod progress;
+mod review;
 mod serve;
 mod state;
 
@@ -20,7 +21,8 @@ use self::output::{Output, print, print_aside};
 use crate::datastore::{Access, DataRoot, Secrets};
 use crate::operation::Error;
 use crate::operation::inputs::Selection;
-use crate::outcome::{Run, Verdict};
+use crate::outcome::review::Refusal;
+use crate::outcome::{Run, State, Verdict};
 use crate::report;
 use crate::source::SourceError;
 use crate::store::{Location, StoreError};
@@ -31,6 +33,7 @@ enum Exit {
     Failed = 1,
     Usage = 2,
     Fault = 3,
+    Waiting = 4,
     /// As a shell reports SIGINT.
     Interrupted = 130,
 }
@@ -68,7 +71,8 @@ async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
         Command::Tasks(filters) => state::tasks(filters, &session).await,
         Command::Versions { task } => state::versions(&task, &session).await,
         Command::Runs { task, limit } => state::runs(task.as_deref(), limit, &session).await,
-        Command::Show { run } => state::show(run, &session).await,
+        Command::Show { run, results } => state::show(run, results.as_deref(), &session).await,
+        Command::Review(command) => review::review(command, &session).await,
         Command::Trigger(flags) => state::trigger(flags, &session).await,
         Command::Schema { output } => {
             print(&format!("{:#}\n", if output { Output::schema() } else { crate::definition::schema::generate() }));
@@ -81,12 +85,15 @@ async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
 fn explain(error: &Error, format: Format) -> Exit {
     if let Error::Invalid(validation) = error {
         files::print_validation(validation, format);
+    } else if let Error::Undecided(Refusal::Stale { new, .. }) = error {
+        print_aside(&report::diagnostics::error(error));
+        Output::Stale { error: &error.to_string(), findings: new }.print(format, || report::review::news(new));
     } else {
         print_aside(&report::diagnostics::error(error));
         Output::Error { error: &error.to_string() }.print(format, String::new);
     }
     match error {
-        Error::Usage(_) | Error::Invalid(_) | Error::Refused(_) => Exit::Usage,
+        Error::Usage(_) | Error::Invalid(_) | Error::Refused(_) | Error::Undecided(_) => Exit::Usage,
         Error::Store(StoreError::Foreign(_)) | Error::Source(SourceError::BadPath(_)) => Exit::Usage,
         Error::Store(_) | Error::Source(_) | Error::Environment(_) => Exit::Fault,
         Error::Interrupted => Exit::Interrupted,
@@ -136,6 +143,7 @@ impl Session {
             state_file: Some(self.state.file.clone()),
             secrets: Secrets { folder: data.secrets_dir.clone() },
             plans_only: false,
+            rows_read: Default::default(),
         }
     }
 
@@ -145,6 +153,7 @@ impl Session {
         match () {
             () if runs.iter().any(|run| run.result.state.is_fault()) => Exit::Fault,
             () if runs.iter().any(|run| run.result.verdict == Some(Verdict::Failed)) => Exit::Failed,
+            () if runs.iter().any(|run| run.result.state == State::AwaitingReview) => Exit::Waiting,
             () => Exit::Fine,
         }
     }

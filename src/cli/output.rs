@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use super::args::Format;
 use crate::operation::Validation;
-use crate::outcome::Run;
+use crate::outcome::review::Review;
+use crate::outcome::{Finding, Run};
 use crate::plan::Change;
 use crate::store::{TaskRow, VersionRow};
 
@@ -27,6 +28,10 @@ pub enum Output<'a> {
     Versions { versions: &'a [VersionRow] },
     /// `run`, `trigger`, `runs` and `show`.
     Runs { runs: &'a [Run] },
+    /// `review`.
+    Reviews { reviews: &'a [Review] },
+    /// A decision that is refused, with the findings that the reviewer has not seen.
+    Stale { error: &'a str, findings: &'a [Finding] },
     /// `init`.
     Init { folder: &'a str, committed: bool },
     /// Any command that could not do its work.

@@ -1,6 +1,10 @@
+use std::fmt::Write;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressState, ProgressStyle};
+
+use crate::datastore::Access;
 
 /// A bar on a terminal's standard error. It appears only once the work has taken a second.
 pub struct Progress {
@@ -12,7 +16,7 @@ impl Progress {
     /// Without a number of tasks, the bar only shows that something is going on.
     pub fn start(doing: &'static str, tasks: Option<usize>) -> Self {
         let template = if tasks.is_some() {
-            "{spinner} {prefix} {bar:24} {pos}/{len} {msg} {elapsed}"
+            "{spinner} {prefix} {bar:24} {pos}/{len} {rows}{elapsed}"
         } else {
             "{spinner} {prefix} {elapsed}"
         };
@@ -29,6 +33,18 @@ impl Progress {
             }
         });
         Self { bar, reveal }
+    }
+
+    /// Also shows how many rows of lists have been read.
+    pub fn counting(self, access: &Access) -> Self {
+        let rows = access.rows_read.clone();
+        let draw = move |_: &ProgressState, out: &mut dyn Write| {
+            if let rows @ 1.. = rows.load(Ordering::Relaxed) {
+                let _ = write!(out, "{} rows ", HumanCount(rows));
+            }
+        };
+        self.bar.set_style(self.bar.style().with_key("rows", draw));
+        self
     }
 
     pub fn advance(&self) {

@@ -1,5 +1,6 @@
 //! The commands that read or change the state store.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::args::{Deploy, Filters, RepositoryFlags, Trigger};
@@ -66,11 +67,15 @@ fn print_plan(plan: &Plan, desired: &Desired, repository: &Repository, is_applie
 }
 
 /// A command that only reads makes no store.
-async fn with_store<T>(
+pub(super) async fn with_store<T>(
     session: &Session,
     read: impl AsyncFnOnce(Option<&Store>) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let store = Store::open(&session.state).await?;
+    // Where no controller runs, nobody else would notice.
+    if let Some(store) = &store {
+        store.expire_reviews(jiff::Timestamp::now()).await?;
+    }
     let found = read(store.as_ref()).await;
     if let Some(store) = store {
         store.close().await;
@@ -96,8 +101,16 @@ pub async fn runs(task: Option<&str>, limit: u32, session: &Session) -> Result<E
     Ok(Exit::Fine)
 }
 
-pub async fn show(id: i64, session: &Session) -> Result<Exit, Error> {
-    let run = with_store(session, async |store| history::run(store, id).await).await?;
+pub async fn show(id: i64, results: Option<&Path>, session: &Session) -> Result<Exit, Error> {
+    let run = with_store(session, async |store| {
+        let run = history::run(store, id).await?;
+        if let Some(path) = results {
+            let kept = history::write_results(store, &run, path).await?;
+            print_aside(&format!("{} holds {}.\n", path.display(), report::checklist::kept(kept)));
+        }
+        Ok(run)
+    });
+    let run = run.await?;
     Output::Runs { runs: std::slice::from_ref(&run) }.print(session.format, || report::history::run(&run));
     Ok(Exit::Fine)
 }
@@ -110,7 +123,7 @@ pub async fn trigger(flags: Trigger, session: &Session) -> Result<Exit, Error> {
     let runs = async {
         let cancel = on_signal()?;
         let ids = trigger::enqueue(&store, &flags.filters.with_tasks(flags.tasks), &flags.inputs.into_inputs()).await?;
-        let progress = Progress::start("Running", Some(ids.len()));
+        let progress = Progress::start("Running", Some(ids.len())).counting(&access);
         trigger::wait(&store, &ids, access, &cancel, |done| progress.set(done)).await
     };
     let runs = runs.await;

@@ -1,4 +1,6 @@
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use super::Secrets;
 
@@ -11,6 +13,8 @@ pub struct Access {
     pub secrets: Secrets,
     /// Set where queries are only planned, so that no file needs to be read to its end.
     pub plans_only: bool,
+    /// Counts the rows of lists as they come, for a progress bar.
+    pub rows_read: Arc<AtomicU64>,
 }
 
 /// Where a relative `path` starts.

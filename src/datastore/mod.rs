@@ -1,13 +1,16 @@
 //! Reads users' data. Each engine is one file behind [`Connection`]; pooling, time-outs and secrets are shared.
 
 mod access;
+pub mod batch;
 mod catalog;
 mod files;
 mod mysql;
 mod pool;
 mod postgres;
+mod postgres_copy;
 mod secrets;
 mod sqlite;
+mod stream;
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -22,7 +25,10 @@ pub use pool::{Datastore, Datastores, Limits, Rows};
 pub use postgres::AMBIENT_VARIABLES;
 pub use secrets::Secrets;
 pub use sqlite::create_sample_database;
+pub use stream::{ListQuery, Shape, stream_lists};
 
+use self::batch::BatchBuilder;
+use self::stream::Outlet;
 use crate::definition::{Engine, Resource};
 use crate::sql::NameError;
 use crate::value::Value;
@@ -40,6 +46,8 @@ pub enum DatastoreError {
     TimedOut(Duration),
     #[error("the run reached its `timeoutSeconds`")]
     Deadline,
+    #[error("a list has more rows than the limit of {0} that `lists.maxRows` sets")]
+    TooManyRows(u64),
     #[error("the run was stopped")]
     Cancelled,
     #[error(transparent)]
@@ -77,6 +85,34 @@ trait Connection: Send {
     /// Finds a table by the name that a definition gives it.
     async fn table(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError>;
 
+    /// What a query would return. An engine that can tell without running it should.
+    async fn shape(&mut self, sql: &str, backstop: Duration) -> Result<(Shape, Ending), DatastoreError> {
+        let mut shape = Shape::default();
+        let mut first = |row: &dyn Row| {
+            shape.columns = row.names();
+            ControlFlow::Break(())
+        };
+        let ending = self.query(sql, backstop, &mut first).await?;
+        Ok((shape, ending))
+    }
+
+    /// Runs one query to its end, no faster than `outlet` takes the batches. It needs a task of its own.
+    async fn stream(&mut self, sql: &str, outlet: &Outlet) -> Result<(), DatastoreError> {
+        let (mut rows, mut sent) = (BatchBuilder::default(), Ok(()));
+        let mut gather = |row: &dyn Row| {
+            outlet.pulse();
+            rows.push(&row.values());
+            if rows.is_full() {
+                let sending = outlet.send(rows.take());
+                sent = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(sending));
+            }
+            if sent.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        self.query(sql, STREAM_BACKSTOP, &mut gather).await?;
+        sent?;
+        outlet.send(rows.take()).await
+    }
+
     /// A future that, if it is ever polled, stops the query that is running here.
     fn stopper(&self) -> BoxFuture<'static, ()>;
 
@@ -98,6 +134,15 @@ async fn connect(resource: &Resource, address: &str, access: &Access) -> Result<
 
 /// A connection this fresh is used again without a doubt.
 const TRUSTED_IDLE: Duration = Duration::from_millis(250);
+
+/// A list may take as long as it keeps coming. A server stops by itself once it finds that its reader has gone.
+const STREAM_BACKSTOP: Duration = Duration::from_secs(7 * 86_400);
+
+/// The shape of a statement that the engine has prepared.
+fn prepared_shape(statement: &impl sqlx::Statement) -> (Shape, Ending) {
+    let columns = statement.columns().iter().map(|column| sqlx::Column::name(column).to_owned()).collect();
+    (Shape { columns, reads_text_file: false }, Ending::Complete)
+}
 
 /// Hands rows to `each` until they end or it has enough.
 async fn feed<R>(

@@ -8,11 +8,15 @@ use futures::future::BoxFuture;
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use sqlx::mysql::{MySql, MySqlConnectOptions, MySqlConnection, MySqlRow, MySqlSslMode};
-use sqlx::{AssertSqlSafe, Column as _, ConnectOptions, Connection as _, Row as _, Type, TypeInfo, raw_sql};
+use sqlx::{
+    AssertSqlSafe, Column as _, ConnectOptions, Connection as _, Executor, Row as _, SqlSafeStr, Type, TypeInfo,
+    raw_sql,
+};
 
 use super::catalog::{self, Catalog};
 use super::{
-    Column, ColumnKind, Connection, DatastoreError, Ending, Row, Sink, TRUSTED_IDLE, Table, feed, reason, server_url,
+    Column, ColumnKind, Connection, DatastoreError, Ending, Row, Shape, Sink, TRUSTED_IDLE, Table, feed,
+    prepared_shape, reason, server_url,
 };
 use crate::definition::Resource;
 use crate::sql::Dialect;
@@ -51,7 +55,11 @@ pub(super) async fn connect(resource: &Resource, address: &str) -> Result<Box<dy
     let mut connection = options.connect().await.map_err(reason)?;
     // Our literals, and the gate, take a backslash to be an escape.
     let modes = "REPLACE(REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', ''), 'PAD_CHAR_TO_FULL_LENGTH', '')";
-    raw_sql(AssertSqlSafe(format!("SET SESSION sql_mode = {modes}"))).execute(&mut connection).await.map_err(reason)?;
+    // A list is read no faster than its partner, which may be silent for the longest query time-out.
+    raw_sql(AssertSqlSafe(format!("SET SESSION sql_mode = {modes}, net_write_timeout = 7200")))
+        .execute(&mut connection)
+        .await
+        .map_err(reason)?;
     let identity = sqlx::query_as("SELECT CAST(CONNECTION_ID() AS UNSIGNED), VERSION()");
     let (id, version): (u64, String) = identity.fetch_one(&mut connection).await.map_err(reason)?;
     let zones = Zones { session: enter_zone(&mut connection, resource).await?, resource: resource.zone().clone() };
@@ -91,6 +99,12 @@ impl Connection for MySqlServer {
 
     async fn table(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError> {
         catalog::find(self, name, backstop).await
+    }
+
+    async fn shape(&mut self, sql: &str, _: Duration) -> Result<(Shape, Ending), DatastoreError> {
+        // A statement that was prepared earlier would show the columns of that time.
+        sqlx::Connection::clear_cached_statements(&mut self.connection).await?;
+        Ok(prepared_shape(&self.connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?))
     }
 
     fn stopper(&self) -> BoxFuture<'static, ()> {

@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::future::{BoxFuture, join_all};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::secrets::Revealed;
-use super::{Access, Connection, DatastoreError, Ending, Row, Sink, Table};
+use super::{Access, Connection, DatastoreError, Ending, ListQuery, Outlet, Row, Shape, Sink, Table};
 use crate::definition::Resource;
 use crate::sql::Dialect;
 use crate::value::Value;
@@ -48,7 +48,7 @@ pub struct Datastores {
 pub struct Datastore {
     pub resource: Arc<Resource>,
     access: Arc<Access>,
-    permits: Semaphore,
+    permits: Arc<Semaphore>,
     idle: Mutex<Vec<(Open, Instant)>>,
     last_refusal: Mutex<Option<(Instant, DatastoreError)>>,
 }
@@ -59,9 +59,9 @@ struct Open {
 }
 
 /// A connection that is in use.
-struct Lease<'a> {
+struct Lease {
     open: Open,
-    _permit: SemaphorePermit<'a>,
+    _permit: OwnedSemaphorePermit,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -93,10 +93,19 @@ impl Limits {
         stopper: BoxFuture<'static, ()>,
         work: impl Future<Output = Result<(T, Ending), DatastoreError>>,
     ) -> Result<(T, Ending), DatastoreError> {
+        self.bound_by(sleep(self.timeout), stopper, work).await
+    }
+
+    async fn bound_by<T>(
+        &self,
+        time_is_up: impl Future<Output = ()>,
+        stopper: BoxFuture<'static, ()>,
+        work: impl Future<Output = Result<(T, Ending), DatastoreError>>,
+    ) -> Result<(T, Ending), DatastoreError> {
         let result = tokio::select! {
             // The clock goes first: MySQL lets a query that its backstop has cut short return a value.
             biased;
-            () = sleep(self.timeout) => Err(DatastoreError::TimedOut(self.timeout)),
+            () = time_is_up => Err(DatastoreError::TimedOut(self.timeout)),
             reason = self.run_is_over() => Err(reason),
             result = work => result,
         };
@@ -127,7 +136,7 @@ impl Datastores {
         let datastore = Arc::new(Datastore {
             resource: resource.clone(),
             access: self.access.clone(),
-            permits: Semaphore::new(resource.spec.max_connections as usize),
+            permits: Arc::new(Semaphore::new(resource.spec.max_connections as usize)),
             idle: Mutex::default(),
             last_refusal: Mutex::default(),
         });
@@ -193,10 +202,51 @@ impl Datastore {
         self.give_back(lease, result)
     }
 
-    async fn lease(&self, limits: &Limits) -> Result<Lease<'_>, DatastoreError> {
+    /// What a query would return, without its rows.
+    pub async fn shape(&self, sql: &str, limits: &Limits) -> Result<Shape, DatastoreError> {
+        let mut lease = self.lease(limits).await?;
+        let connection = &mut lease.open.connection;
+        let result = limits.bound(connection.stopper(), connection.shape(sql, limits.backstop())).await;
+        self.give_back(lease, result)
+    }
+
+    /// Streams a list, on a connection that was reserved. The time-out holds for each wait, not for the whole.
+    pub(super) async fn stream(
+        &self,
+        query: &ListQuery,
+        permit: OwnedSemaphorePermit,
+        limits: &Limits,
+    ) -> Result<(), DatastoreError> {
+        let mut lease = self.lease_with(permit, Instant::now(), limits).await?;
+        tracing::debug!(target: "tallyline::sql", resource = self.resource.name(), "{}", query.sql);
+        let (connection, outlet) = (&mut lease.open.connection, Outlet::new(query, self.access.rows_read.clone()));
+        let stopper = connection.stopper();
+        let work = async { Ok((connection.stream(&query.sql, &outlet).await?, Ending::Complete)) };
+        let result = limits.bound_by(outlet.silence(limits.timeout), stopper, work).await;
+        self.give_back(lease, result)
+    }
+
+    /// Waits for the right to use so many connections.
+    pub(super) async fn reserve(&self, count: u32, limits: &Limits) -> Result<OwnedSemaphorePermit, DatastoreError> {
+        tokio::select! {
+            biased;
+            reason = limits.run_is_over() => Err(reason),
+            permit = self.permits.clone().acquire_many_owned(count) => permit.map_err(|_| DatastoreError::Cancelled),
+        }
+    }
+
+    async fn lease(&self, limits: &Limits) -> Result<Lease, DatastoreError> {
         let asked = Instant::now();
+        self.lease_with(self.reserve(1, limits).await?, asked, limits).await
+    }
+
+    async fn lease_with(
+        &self,
+        permit: OwnedSemaphorePermit,
+        asked: Instant,
+        limits: &Limits,
+    ) -> Result<Lease, DatastoreError> {
         let lease = async {
-            let permit = self.permits.acquire().await.map_err(|_| DatastoreError::Cancelled)?;
             while let Some((mut open, since)) = self.take_idle() {
                 if timeout(ERRAND_TIMEOUT, open.connection.is_usable(since.elapsed())).await == Ok(true) {
                     return Ok(Lease { open, _permit: permit });

@@ -3,15 +3,18 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::{FutureExt, TryStreamExt};
 use jiff::tz::TimeZone;
-use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow, PgSslMode};
-use sqlx::{AssertSqlSafe, Column as _, ConnectOptions, Connection as _, Executor, Row as _, SqlSafeStr, raw_sql};
+use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow, PgSslMode, PgStatement};
+use sqlx::{
+    AssertSqlSafe, Column as _, ConnectOptions, Connection as _, Executor, Row as _, SqlSafeStr, Statement, raw_sql,
+};
 
 use super::catalog::{self, Catalog};
 use super::{
-    Column, ColumnKind, Connection, DatastoreError, Ending, Row, Sink, TRUSTED_IDLE, Table, feed, reason, server_url,
+    Column, ColumnKind, Connection, DatastoreError, Ending, Outlet, Row, STREAM_BACKSTOP, Shape, Sink, TRUSTED_IDLE,
+    Table, feed, postgres_copy, prepared_shape, reason, server_url,
 };
 use crate::definition::Resource;
 use crate::sql::Dialect;
@@ -50,7 +53,7 @@ const PARAMETERS: &[&str] = &[
 ];
 
 /// The object ids of the built-in types.
-mod oid {
+pub(super) mod oid {
     pub const BOOL: u32 = 16;
     pub const BYTEA: u32 = 17;
     pub const INT8: u32 = 20;
@@ -127,19 +130,60 @@ impl Postgres {
         let zone = &self.zone;
         feed(raw_sql(AssertSqlSafe(sql)).fetch(&mut self.connection), |row| sink(&TextRow { row, zone })).await
     }
-}
 
-#[async_trait]
-impl Connection for Postgres {
-    async fn query(&mut self, sql: &str, backstop: Duration, sink: &mut Sink<'_>) -> Result<Ending, DatastoreError> {
-        let result = self.read(sql, backstop, sink).await;
-        if matches!(result, Ok(Ending::Complete) | Err(DatastoreError::Query(_))) {
+    /// Starts a transaction, whose locks keep the query's columns as they are now.
+    async fn describe(&mut self, sql: &str, backstop: Duration) -> Result<PgStatement, DatastoreError> {
+        self.connection.clear_cached_statements().await?;
+        self.begin(backstop).await?;
+        Ok(self.connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?)
+    }
+
+    async fn copy(&mut self, sql: &str, outlet: &Outlet) -> Result<(), DatastoreError> {
+        let statement = self.describe(sql, STREAM_BACKSTOP).await?;
+        let types = statement.columns().iter().map(|column| column.type_info().oid().map_or(0, |oid| oid.0));
+        let types: Vec<u32> = types.collect();
+        // Two lists are paired fastest when both start at their first row.
+        raw_sql("SET LOCAL synchronize_seqscans = off").execute(&mut self.connection).await?;
+        let mut messages = self.connection.copy_out_raw(&postgres_copy::statement(sql, &types)).await?;
+        let mut decoder = postgres_copy::Decoder::new(types, self.zone.clone());
+        let damaged = || DatastoreError::Lost("the server's COPY data is incomplete".to_owned());
+        while let Some(message) = messages.try_next().await? {
+            outlet.pulse();
+            decoder.read(&message).ok_or_else(damaged)?;
+            if decoder.rows.is_full() {
+                outlet.send(decoder.rows.take()).await?;
+            }
+        }
+        if decoder.has_ended { outlet.send(decoder.rows.take()).await } else { Err(damaged()) }
+    }
+
+    /// Ends the transaction, unless its query may still be running.
+    async fn finish<T>(&mut self, result: Result<(T, Ending), DatastoreError>) -> Result<(T, Ending), DatastoreError> {
+        if matches!(result, Ok((_, Ending::Complete)) | Err(DatastoreError::Query(_))) {
             raw_sql("ROLLBACK")
                 .execute(&mut self.connection)
                 .await
                 .map_err(|error| DatastoreError::Lost(reason(error)))?;
         }
         result
+    }
+}
+
+#[async_trait]
+impl Connection for Postgres {
+    async fn query(&mut self, sql: &str, backstop: Duration, sink: &mut Sink<'_>) -> Result<Ending, DatastoreError> {
+        let result = self.read(sql, backstop, sink).await;
+        self.finish(result.map(|ending| ((), ending))).await.map(|((), ending)| ending)
+    }
+
+    async fn shape(&mut self, sql: &str, backstop: Duration) -> Result<(Shape, Ending), DatastoreError> {
+        let result = self.describe(sql, backstop).await;
+        self.finish(result.map(|statement| prepared_shape(&statement))).await
+    }
+
+    async fn stream(&mut self, sql: &str, outlet: &Outlet) -> Result<(), DatastoreError> {
+        let result = self.copy(sql, outlet).await;
+        self.finish(result.map(|()| ((), Ending::Complete))).await.map(drop)
     }
 
     async fn table(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError> {

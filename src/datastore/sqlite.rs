@@ -9,10 +9,16 @@ use futures::future::BoxFuture;
 use jiff::tz::TimeZone;
 use libsqlite3_sys as ffi;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteRow};
-use sqlx::{AssertSqlSafe, Column as _, ColumnOrigin, ConnectOptions, Row as _, TypeInfo, ValueRef, raw_sql};
+use sqlx::{
+    AssertSqlSafe, Column as _, ColumnOrigin, ConnectOptions, Executor, Row as _, SqlSafeStr, TypeInfo, ValueRef,
+    raw_sql,
+};
 
 use super::catalog::{self, Catalog};
-use super::{Column, ColumnKind, Connection, DatastoreError, Ending, Row, Sink, TRUSTED_IDLE, Table, feed, reason};
+use super::{
+    Column, ColumnKind, Connection, DatastoreError, Ending, Row, Shape, Sink, TRUSTED_IDLE, Table, feed,
+    prepared_shape, reason,
+};
 use crate::definition::Resource;
 use crate::sql::Dialect;
 use crate::value::{Value, parse_time};
@@ -54,6 +60,12 @@ impl Connection for Sqlite {
 
     async fn table(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError> {
         catalog::find(self, name, backstop).await
+    }
+
+    async fn shape(&mut self, sql: &str, _: Duration) -> Result<(Shape, Ending), DatastoreError> {
+        // A statement that was prepared earlier would show the columns of that time.
+        sqlx::Connection::clear_cached_statements(&mut self.connection).await?;
+        Ok(prepared_shape(&self.connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?))
     }
 
     fn stopper(&self) -> BoxFuture<'static, ()> {

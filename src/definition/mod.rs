@@ -28,6 +28,7 @@ pub enum Kind {
     DataCheck,
     TableCheck,
     AggregationComparison,
+    Checklist,
 }
 
 /// Definitions of one family share one set of names.
@@ -74,8 +75,14 @@ struct Document<M, S> {
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] =
-        [Self::Resource, Self::Template, Self::DataCheck, Self::TableCheck, Self::AggregationComparison];
+    pub const ALL: [Self; 6] = [
+        Self::Resource,
+        Self::Template,
+        Self::DataCheck,
+        Self::TableCheck,
+        Self::AggregationComparison,
+        Self::Checklist,
+    ];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -84,6 +91,7 @@ impl Kind {
             Self::DataCheck => "DataCheck",
             Self::TableCheck => "TableCheck",
             Self::AggregationComparison => "AggregationComparison",
+            Self::Checklist => "Checklist",
         }
     }
 
@@ -133,6 +141,7 @@ impl Definition {
             }
             Kind::DataCheck => Body::DataCheck(serde_json::from_str(spec)?),
             Kind::TableCheck => Body::TableCheck(serde_json::from_str::<TableCheck>(spec)?.normalized()),
+            Kind::Checklist => Body::Checklist(serde_json::from_str(spec)?),
             Kind::AggregationComparison => {
                 Body::AggregationComparison(Box::new(serde_json::from_str::<AggregationComparison>(spec)?.normalized()))
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{AggregateSide, Body, Expectation, Level, Resources, Scalar, Task, Trimmed};
+use super::{AggregateSide, Body, Checklist, Expectation, Level, Resources, Scalar, Task, Trimmed};
 use crate::schedule::Period;
 use crate::sql::gate::Role;
 use crate::sql::variable::{self, Origin, Reference};
@@ -82,6 +82,26 @@ impl<'a> Usages<'a> {
         self.sql(parent, "aggregation", Role::Aggregation, Some(&side.aggregation));
         self.sql(parent, "filter", Role::Expression, side.filter.as_ref());
     }
+
+    fn checklist(&mut self, task: &'a Checklist) {
+        for (at, list) in task.lists.iter().flat_map(|lists| lists.sides()) {
+            let Some(resource) = &list.resource_id else { continue };
+            self.resource(at, resource);
+            list.table.iter().for_each(|table| self.table(at, table));
+            self.sql(at, "filter", Role::Expression, list.filter.as_ref());
+            self.sql(at, "sql", Role::Query, list.sql.as_ref());
+        }
+        for (index, check) in task.checks.iter().enumerate() {
+            for (key, operand) in check.operands() {
+                let at = format!("/checks/{index}/{key}");
+                operand.value.iter().for_each(|value| self.value(&at, "value", value));
+                if let Some(resource) = &operand.resource_id {
+                    self.resource(&at, resource);
+                    self.sql(&at, "sql", Role::Query, operand.sql.as_ref());
+                }
+            }
+        }
+    }
 }
 
 impl Task {
@@ -91,16 +111,21 @@ impl Task {
             name,
             level,
             variable,
-            expectation: Some(expectation),
+            expectation,
         };
         match &self.body {
             Body::DataCheck(task) => (task.checks.iter().enumerate())
                 .map(|(index, check)| {
-                    head(index, &*check.name, check.level, check.variable.as_deref(), &check.expectation)
+                    head(index, &*check.name, check.level, check.variable.as_deref(), Some(&check.expectation))
                 })
                 .collect(),
             Body::TableCheck(task) => (task.checks.iter().enumerate())
-                .map(|(index, rule)| head(index, rule.name(), rule.level, rule.variable.as_deref(), &rule.expectation))
+                .map(|(index, rule)| {
+                    head(index, rule.name(), rule.level, rule.variable.as_deref(), Some(&rule.expectation))
+                })
+                .collect(),
+            Body::Checklist(task) => (task.checks.iter().enumerate())
+                .map(|(index, check)| head(index, &*check.name, check.level, check.variable.as_deref(), None))
                 .collect(),
             Body::AggregationComparison(task) => {
                 vec![CheckHead {
@@ -140,6 +165,7 @@ impl Task {
                 usages.side("/target", &task.target);
                 usages.side("/reference", &task.reference);
             }
+            Body::Checklist(task) => usages.checklist(task),
         }
         for check in self.check_heads() {
             for (key, value) in check.expectation.into_iter().flat_map(Expectation::values) {

@@ -4,6 +4,7 @@ pub mod deploy;
 pub mod history;
 pub mod inputs;
 pub mod local;
+pub mod review;
 pub mod starter;
 pub mod trigger;
 pub mod worker;
@@ -23,6 +24,8 @@ pub enum Error {
     Invalid(Validation),
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error(transparent)]
+    Undecided(#[from] crate::outcome::review::Refusal),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]

@@ -1,5 +1,7 @@
 //! What came of a check, of a run, and of all runs on a commit.
 
+mod checklist;
+pub mod review;
 mod run;
 pub mod status;
 
@@ -7,6 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+pub use checklist::{
+    Correctable, Difference, Evidence, Finding, FindingKind, Kept, Port, Resolution, RowCounts, SHOWN_FINDINGS,
+};
 pub use run::{Request, Run, RunResult, Span, State, Trigger, Verdict};
 
 use crate::definition::{CompareType, Level};

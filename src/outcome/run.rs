@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -6,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{CheckResult, Fault, is_cut_short};
+use super::{CheckResult, Evidence, Fault, Finding, Kept, Port, RowCounts, is_cut_short};
 use crate::definition::{Kind, Level, Task};
 use crate::value::{Value, ValueType};
 
@@ -20,6 +21,8 @@ pub enum State {
     Failed,
     TimedOut,
     Skipped,
+    AwaitingReview,
+    ReviewTimedOut,
 }
 
 /// Is the data right?
@@ -82,6 +85,17 @@ pub struct RunResult {
     pub variable_types: BTreeMap<String, ValueType>,
     /// The value of each variable that the run used.
     pub inputs: BTreeMap<String, Json>,
+    /// This and the rest are a Checklist's.
+    pub port: Option<Port>,
+    /// The first 25, in key order.
+    pub findings: Option<Vec<Finding>>,
+    pub finding_count: Option<u64>,
+    pub rows: Option<RowCounts>,
+    pub kept: Option<Kept>,
+    /// The id of the review that the run waits for, or ended with.
+    pub review: Option<i64>,
+    #[serde(skip)]
+    pub evidence: Option<Arc<Evidence>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -111,12 +125,12 @@ pub struct Run {
 
 impl State {
     pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Queued | Self::Running)
+        !matches!(self, Self::Queued | Self::Running | Self::AwaitingReview)
     }
 
     /// Whether the run ended without having executed all its checks.
     pub fn is_fault(self) -> bool {
-        matches!(self, Self::Failed | Self::TimedOut | Self::Skipped)
+        matches!(self, Self::Failed | Self::TimedOut | Self::Skipped | Self::ReviewTimedOut)
     }
 }
 
@@ -161,6 +175,13 @@ impl RunResult {
             variables: BTreeMap::new(),
             variable_types: BTreeMap::new(),
             inputs: BTreeMap::new(),
+            port: None,
+            findings: None,
+            finding_count: None,
+            rows: None,
+            kept: None,
+            review: None,
+            evidence: None,
         }
     }
 

@@ -40,6 +40,7 @@ pub struct Standing {
     pub is_overdue: bool,
     /// Whether a period has failed that no rerun has cleared.
     pub has_failed_period: bool,
+    pub awaits_review: bool,
 }
 
 impl Topic {
@@ -74,6 +75,7 @@ impl CommitStatus {
         let failed = those(&|task| verdict(task) == Some(Verdict::Failed) || task.has_failed_period);
         let unknown = those(&|task| verdict(task) == Some(Verdict::Unknown));
         let overdue = those(&|task| task.is_overdue);
+        let in_review = those(&|task| task.awaits_review);
         if !failed.is_empty() {
             return Self::new(Light::Failure, &listed(&failed, "failed"));
         } else if !unknown.is_empty() {
@@ -83,6 +85,8 @@ impl CommitStatus {
         } else if others.iter().any(|task| task.awaits_first_run) {
             // No count here: it would change, and be posted, with every run.
             return Self::new(Light::Pending, "Running the new versions");
+        } else if !in_review.is_empty() {
+            return Self::new(Light::Pending, &listed(&in_review, "awaiting review"));
         }
         let warned = those(&|task| task.verdict == Some(Verdict::Warned));
         let not_due = those(&|task| task.verdict.is_none()).len();

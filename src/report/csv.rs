@@ -33,6 +33,12 @@ impl CsvFile {
     }
 }
 
+pub fn write_whole(path: &Path, rows: &[Vec<Value>]) -> io::Result<()> {
+    let mut file = CsvFile::create(path)?;
+    rows.iter().try_for_each(|row| file.write(row))?;
+    file.finish()
+}
+
 /// Text that a spreadsheet would take for a formula gets an apostrophe, which makes it text.
 fn cell(value: &Value) -> Cow<'_, str> {
     match value {

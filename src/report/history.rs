@@ -10,7 +10,7 @@ use crate::outcome::Run;
 use crate::store::{TaskRow, VersionRow};
 use crate::value::Value;
 
-fn when(time: Timestamp) -> String {
+pub(super) fn when(time: Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M:%SZ").to_string()
 }
 
@@ -87,6 +87,7 @@ pub fn run(run: &Run) -> String {
                 .map(|(from, to)| format!("{:.3} s", to.duration_since(from).as_secs_f64()))
                 .unwrap_or_default(),
         ),
+        ("results", run.result.kept.map(super::checklist::kept).unwrap_or_default().to_owned()),
         ("commit", run.commit.clone().unwrap_or_default()),
         ("resources", run.resources.iter().map(|(name, version)| format!("{name}, version {version}")).join("; ")),
         (

@@ -1,9 +1,11 @@
 //! Draws values for people. Nothing here decides anything, so no two views can disagree.
 
+pub mod checklist;
 pub mod csv;
 pub mod diagnostics;
 pub mod history;
 pub mod markdown;
 pub mod plan;
+pub mod review;
 pub mod run;
 mod style;

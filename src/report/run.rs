@@ -15,6 +15,8 @@ pub fn text(runs: &[Run]) -> String {
             let number = runs.iter().filter(|run| run.result.verdict == Some(verdict)).count();
             (number > 0).then(|| paint(of_verdict(Some(verdict)), format!("{number} {}", spelling(&verdict))))
         });
+    let waiting = runs.iter().filter(|run| run.result.state == State::AwaitingReview).count();
+    let tallies = tallies.chain((waiting > 0).then(|| paint(YELLOW, format!("{waiting} awaiting review"))));
     out += &format!("{}: {}\n", count(runs.len(), "task"), tallies.format(", "));
     out
 }
@@ -35,6 +37,7 @@ pub(super) fn standing(run: &Run) -> String {
 pub(super) fn marks(run: &Run) -> Vec<String> {
     let request = &run.request;
     let mut marks = Vec::new();
+    marks.extend(run.result.port.map(|port| spelling(&port)));
     marks.extend(run.draft.then(|| "draft".to_owned()));
     marks.extend(run.trial.then(|| "trial".to_owned()));
     marks.extend(run.period.map(|period| format!("period {} to {}", period.start, period.end)));
@@ -78,6 +81,7 @@ pub fn details(run: &Run) -> String {
         out.extend(check.anomaly_description.iter().map(|text| format!("      {}\n", inert(text))));
         out.extend(check.sample.iter().map(|sample| sample_table(sample, check.actual.as_u64())));
     }
+    out += &super::checklist::details(run);
     out.extend(run.result.variables.iter().map(|(name, value)| {
         format!("  {}\n", paint(DIM, format!("exports {name} = {}", Value::from_json(value).quoted())))
     }));

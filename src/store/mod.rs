@@ -7,6 +7,7 @@ mod open;
 mod outbox;
 mod publish;
 mod queue;
+mod review;
 mod standing;
 
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub use open::Location;
 pub use outbox::Outgoing;
 pub use publish::{Home, Publication};
 pub use queue::{Claimed, LEASE, WorkerId};
+pub use review::Desk;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {

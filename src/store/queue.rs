@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use sqlx::{AnyConnection, query, query_as, query_scalar};
 
-use super::{Deployment, Published, Store, StoreError, standing, time};
+use super::{Deployment, Published, Store, StoreError, review, standing, time};
 use crate::definition::spelling;
 use crate::outcome::{Request, Run, RunResult, State, Trigger};
 use crate::sql::variable::Exports;
@@ -132,8 +132,10 @@ impl Store {
             let owned: Option<i64> =
                 query_scalar(sql).bind(run.id).bind(&worker.id).fetch_optional(&mut *write).await?;
             if let Some(claimed_in) = owned {
-                save(&mut write, run).await?;
-                standing::count_in(&mut write, run, claimed_in).await?;
+                let mut run = run.clone();
+                review::take_in(&mut write, &mut run, claimed_in, now).await?;
+                save(&mut write, &run).await?;
+                standing::count_in(&mut write, &run, claimed_in).await?;
             }
         }
         standing::report(&mut write, now).await?;
@@ -263,7 +265,7 @@ async fn ready(write: &mut AnyConnection, worker: &WorkerId, deployment: &Deploy
         .collect())
 }
 
-async fn save(write: &mut AnyConnection, run: &Run) -> Result<(), StoreError> {
+pub(super) async fn save(write: &mut AnyConnection, run: &Run) -> Result<(), StoreError> {
     query("UPDATE runs SET state = $2, verdict = $3, document = $4 WHERE id = $1")
         .bind(run.id)
         .bind(spelling(&run.result.state))

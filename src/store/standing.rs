@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use sqlx::{AnyConnection, AssertSqlSafe, query, query_as};
 
-use super::{Store, StoreError, outbox, word};
+use super::{Store, StoreError, outbox, review, word};
 use crate::definition::spelling;
 use crate::outcome::status::{CommitStatus, Standing, Topic};
-use crate::outcome::{Run, Verdict};
+use crate::outcome::{Run, State, Verdict};
 use crate::schedule::OVERDUE_AFTER;
 use crate::sql::variable::Exports;
 
@@ -20,17 +20,20 @@ pub(super) fn overdue_before(now: Timestamp) -> i64 {
 
 /// Takes a run that has ended into its task's standing. `claimed_in` is the publication that it ran from.
 pub(super) async fn count_in(write: &mut AnyConnection, run: &Run, claimed_in: i64) -> Result<(), StoreError> {
-    let Some(verdict) = run.result.verdict.filter(|_| !run.trial && !run.draft) else { return Ok(()) };
+    let verdict = run.result.verdict;
+    if run.trial || run.draft || (verdict.is_none() && run.result.state != State::AwaitingReview) {
+        return Ok(());
+    }
     let period = run.period.map(|period| period.end.as_millisecond());
     let change = match verdict {
-        Verdict::Failed => Some(
+        Some(Verdict::Failed) => Some(
             "INSERT INTO failed_periods SELECT $1, $2, $3 FROM tasks WHERE name = $1 AND calendar <> '' ON CONFLICT DO NOTHING",
         ),
-        Verdict::Passed | Verdict::Warned => {
+        Some(Verdict::Passed | Verdict::Warned) => {
             Some("DELETE FROM failed_periods WHERE task = $1 AND period = $2 AND run <> $3")
         }
-        // A rerun that could not execute clears nothing.
-        Verdict::Unknown => None,
+        // A rerun that could not execute, or is not decided, clears nothing.
+        Some(Verdict::Unknown) | None => None,
     };
     if let (Some(change), Some(period)) = (change, period) {
         query(change).bind(&run.task).bind(period).bind(run.id).execute(&mut *write).await?;
@@ -41,7 +44,7 @@ pub(super) async fn count_in(write: &mut AnyConnection, run: &Run, claimed_in: i
     )
     .bind(&run.task)
     .bind(run.id)
-    .bind(spelling(&verdict))
+    .bind(verdict.as_ref().map(spelling))
     .bind(period)
     .bind(claimed_in)
     .execute(write)
@@ -57,13 +60,14 @@ pub(super) async fn report(write: &mut AnyConnection, now: Timestamp) -> Result<
     };
     let sql = format!(
         "SELECT * FROM (SELECT name, latest_verdict, awaits_first_run, CASE WHEN {IS_OVERDUE} THEN 1 ELSE 0 END AS is_overdue, \
-           CASE WHEN name IN (SELECT task FROM failed_periods) THEN 1 ELSE 0 END AS has_failed_period FROM tasks WHERE is_draft = 0) AS t \
-         WHERE COALESCE(latest_verdict, '') <> 'passed' OR awaits_first_run + is_overdue + has_failed_period > 0"
+           CASE WHEN name IN (SELECT task FROM failed_periods) THEN 1 ELSE 0 END AS has_failed_period, \
+           CASE WHEN name IN (SELECT task FROM reviews WHERE deadline IS NOT NULL) THEN 1 ELSE 0 END AS awaits_review FROM tasks WHERE is_draft = 0) AS t \
+         WHERE COALESCE(latest_verdict, '') <> 'passed' OR awaits_first_run + is_overdue + has_failed_period + awaits_review > 0"
     );
-    let rows: Vec<(String, Option<String>, i64, i64, i64)> =
+    let rows: Vec<(String, Option<String>, i64, i64, i64, i64)> =
         query_as(AssertSqlSafe(sql)).bind(overdue_before(now)).fetch_all(&mut *write).await?;
     let mut others = Vec::new();
-    for (task, verdict, awaits, overdue, failed) in rows {
+    for (task, verdict, awaits, overdue, failed, in_review) in rows {
         let verdict = verdict.map(word).transpose()?;
         others.push(Standing {
             task,
@@ -71,6 +75,7 @@ pub(super) async fn report(write: &mut AnyConnection, now: Timestamp) -> Result<
             awaits_first_run: awaits != 0,
             is_overdue: overdue != 0,
             has_failed_period: failed != 0,
+            awaits_review: in_review != 0,
         });
     }
     let passed = (active as usize).saturating_sub(others.len());
@@ -92,9 +97,10 @@ pub(super) async fn exports(connection: &mut AnyConnection, task: &str, now: Tim
 }
 
 impl Store {
-    /// Brings `tallyline/results` up to date with the clock, by which tasks become overdue.
+    /// Brings `tallyline/results` up to date with the clock, by which tasks become overdue and reviews time out.
     pub async fn review_results(&self, now: Timestamp) -> Result<(), StoreError> {
         let mut write = self.write().await?;
+        review::expire(&mut write, now).await?;
         report(&mut write, now).await?;
         write.commit().await
     }

@@ -4,6 +4,7 @@ mod compare;
 mod duration;
 mod moment;
 mod number;
+pub mod script;
 
 use std::fmt;
 

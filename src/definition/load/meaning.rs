@@ -20,7 +20,7 @@ pub struct Fault {
     pub message: String,
 }
 
-fn error(at: impl Into<String>, message: impl ToString) -> Fault {
+pub(super) fn error(at: impl Into<String>, message: impl ToString) -> Fault {
     Fault { severity: Severity::Error, at: at.into(), message: message.to_string() }
 }
 
@@ -96,6 +96,9 @@ pub fn check_task(task: &Task, neighbours: &Neighbours) -> Vec<Fault> {
                 "`minValue` is above `maxValue`, so no value could match: swap them",
             ));
         }
+    }
+    if let Body::Checklist(checklist) = &task.body {
+        faults.extend(super::checklist::check(checklist));
     }
     if let Body::TableCheck(table) = &task.body {
         for (index, rule) in table.checks.iter().enumerate() {

@@ -1,5 +1,6 @@
 //! From the text of files to valid definitions, or to every error in them.
 
+mod checklist;
 mod expand;
 mod meaning;
 mod node;

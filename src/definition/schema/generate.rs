@@ -4,8 +4,8 @@ use serde_json::{Map, Value as Json, json};
 
 use super::tidy::tidy;
 use crate::definition::{
-    API_VERSION, AggregationComparison, DataCheck, Family, Kind, Metadata, ResourceSpec, Settings, TableCheck,
-    TaskSpec, TemplateSpec,
+    API_VERSION, AggregationComparison, Checklist, DataCheck, Family, Kind, Metadata, ResourceSpec, Settings,
+    TableCheck, TaskSpec, TemplateSpec,
 };
 
 /// The schema of one YAML document, in draft 7, which every editor knows.
@@ -88,6 +88,7 @@ fn spec(kind: Kind, definitions: &mut Map<String, Json>) -> Json {
         Kind::DataCheck => task::<DataCheck>(),
         Kind::TableCheck => task::<TableCheck>(),
         Kind::AggregationComparison => task::<AggregationComparison>(),
+        Kind::Checklist => task::<Checklist>(),
     };
     if let Some(check) = spec.pointer_mut("/properties/checks/items") {
         let name = format!("{kind}Item");

@@ -3,6 +3,7 @@
 //! A value that equals its default is left out when written, so spelling a default out makes no new version.
 
 mod aggregation;
+mod checklist;
 mod data_check;
 mod expectation;
 mod metadata;
@@ -13,6 +14,10 @@ mod task;
 mod template;
 
 pub use aggregation::{AggregateSide, AggregationComparison};
+pub use checklist::{
+    BothMissing, Checklist, Comparison, Duplicates, KeyPair, KeySettings, List, Lists, MOST_HELD_BYTES, MOST_HELD_ROWS,
+    Operand, Operator, Unmatched,
+};
 pub use data_check::{CheckType, DataCheck, SqlCheck};
 pub use expectation::{CompareType, Expectation, Level};
 pub use metadata::Metadata;

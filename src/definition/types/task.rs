@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AggregationComparison, DataCheck, Metadata, Parsed, Scalar, TableCheck, VARIABLE_NAME, VARIABLE_RULE, Zone,
-    is_default, is_number, is_yes, number, yes,
+    AggregationComparison, Checklist, DataCheck, Metadata, Parsed, Scalar, TableCheck, VARIABLE_NAME, VARIABLE_RULE,
+    Zone, is_default, is_number, is_yes, number, yes,
 };
 use crate::definition::Kind;
 use crate::schedule::{Period, Schedule};
@@ -26,6 +26,7 @@ pub enum Body {
     DataCheck(DataCheck),
     TableCheck(TableCheck),
     AggregationComparison(Box<AggregationComparison>),
+    Checklist(Box<Checklist>),
 }
 
 /// A task's whole spec, as it is written.
@@ -155,6 +156,7 @@ impl Task {
             Body::DataCheck(_) => Kind::DataCheck,
             Body::TableCheck(_) => Kind::TableCheck,
             Body::AggregationComparison(_) => Kind::AggregationComparison,
+            Body::Checklist(_) => Kind::Checklist,
         }
     }
 

@@ -88,6 +88,52 @@ CREATE TABLE queue (
 CREATE INDEX queue_by_task ON queue (task);
 CREATE INDEX queue_by_worker ON queue (worker);
 
+-- The results file of a Checklist's run, as JSON.
+CREATE TABLE result_lines (
+    run BIGINT PRIMARY KEY,
+    lines TEXT NOT NULL
+);
+
+CREATE TABLE reviews (
+    -- The run that opened it.
+    id BIGINT PRIMARY KEY,
+    task TEXT NOT NULL,
+    -- The period's end, or 0.
+    period BIGINT NOT NULL,
+    -- NULL once it has ended.
+    deadline BIGINT,
+    -- The checks that a correction runs again, as JSON.
+    correctable TEXT NOT NULL,
+    -- The review as JSON, with its findings and decisions.
+    document TEXT NOT NULL
+);
+CREATE INDEX reviews_by_task ON reviews (task, period);
+CREATE INDEX reviews_by_deadline ON reviews (deadline);
+
+CREATE TABLE waiting_runs (
+    run BIGINT PRIMARY KEY,
+    review BIGINT NOT NULL,
+    claimed_in BIGINT NOT NULL
+);
+CREATE INDEX waiting_runs_by_review ON waiting_runs (review);
+
+-- The revision of the findings that each reviewer was last shown.
+CREATE TABLE review_views (
+    task TEXT NOT NULL,
+    period BIGINT NOT NULL,
+    reviewer TEXT NOT NULL,
+    revision BIGINT NOT NULL,
+    PRIMARY KEY (task, period, reviewer)
+);
+
+CREATE TABLE accepted_rows (
+    task TEXT NOT NULL,
+    period BIGINT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    review BIGINT NOT NULL,
+    PRIMARY KEY (task, period, fingerprint)
+);
+
 CREATE TABLE workers (
     id TEXT PRIMARY KEY,
     is_controller BIGINT NOT NULL,

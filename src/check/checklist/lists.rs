@@ -1,0 +1,177 @@
+//! List mode, from the two streams to the result.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use itertools::Itertools;
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use super::align::{Aligned, align};
+use super::plan::{KEYS_CHECK, ListPlan};
+use super::settle::{MOST_TIME_OUTS, Settling, Tally};
+use super::shelves::Shelves;
+use super::{Compared, is_reviewed, is_stored, item, summary, write_results};
+use crate::check::prepared::{Context, Obstacle};
+use crate::datastore::{DatastoreError, ListQuery, stream_lists};
+use crate::definition::{Checklist, Duplicates, Lists, MOST_HELD_ROWS};
+use crate::outcome::status::count;
+use crate::outcome::{CheckResult, Fault, Kept, RunResult, SHOWN_FINDINGS};
+use crate::report::csv::CsvFile;
+
+/// What one comparison may shelve in memory.
+const SHELF_BYTES: usize = 128 << 20;
+/// How many batches a side may be ahead.
+const BATCHES_AHEAD: usize = 4;
+/// Up to this many rows, of both sides together, every item is held in memory.
+const FEW_ROWS: u64 = 2 * MOST_HELD_ROWS as u64;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ListError {
+    #[error("{}", .0.iter().map(|obstacle| &obstacle.message).unique().join("; "))]
+    Unplanned(Vec<Obstacle>),
+    #[error(transparent)]
+    Datastore(#[from] DatastoreError),
+    #[error("the columns of the {0} list changed while it was read")]
+    ColumnsChanged(&'static str),
+    #[error("a temporary file could not be used: {0}")]
+    Spill(#[from] io::Error),
+    #[error("the results file could not be written: {0}")]
+    ResultsFile(io::Error),
+    #[error("the script of `{0}` ran into its time limit on {MOST_TIME_OUTS} rows, so the rest were not tried")]
+    ScriptHangs(String),
+    #[error("the comparison ended unexpectedly")]
+    Crashed,
+}
+
+impl ListError {
+    pub fn is_cancellation(&self) -> bool {
+        matches!(self, Self::Datastore(DatastoreError::Cancelled))
+    }
+
+    /// Whether a second try would only meet the same limit.
+    fn is_final(&self) -> bool {
+        matches!(self, Self::Datastore(DatastoreError::TooManyRows(_)) | Self::ScriptHangs(_))
+    }
+
+    fn fault(&self) -> Fault {
+        let fault = match self {
+            Self::Unplanned(obstacles) => obstacles.first().and_then(|obstacle| obstacle.fault),
+            Self::Datastore(error) => Obstacle::of("", error).fault,
+            _ => None,
+        };
+        fault.unwrap_or(Fault::Failed)
+    }
+}
+
+/// Half a list says nothing about the whole, so a fault leaves a run without counts or findings.
+pub async fn compare(task: &Checklist, lists: &Lists, context: &Context<'_>) -> Result<Compared, Box<RunResult>> {
+    let mut attempts = 1;
+    let error = loop {
+        match attempt(task, lists, context).await {
+            Ok(compared) => return Ok(Compared { attempts, ..compared }),
+            Err(error) if error.is_final() => break error,
+            Err(error) if !context.waits_to_retry(&mut attempts).await => break error,
+            Err(_) => {}
+        }
+    };
+    let heads =
+        [(KEYS_CHECK, lists.level)].into_iter().chain(task.checks.iter().map(|check| (&*check.name, check.level)));
+    let checks = heads.map(|(name, level)| CheckResult::faulty(name, level, error.fault(), &error));
+    Err(Box::new(RunResult { attempts, findings: Some(Vec::new()), ..RunResult::of(checks.collect()) }))
+}
+
+async fn attempt(task: &Checklist, lists: &Lists, context: &Context<'_>) -> Result<Compared, ListError> {
+    let plan = Arc::new(ListPlan::new(task, lists, context).await.map_err(ListError::Unplanned)?);
+    let aligned = shelve(&plan, context).await?;
+    let has_few_rows = aligned.rows <= FEW_ROWS;
+    let most_findings = if is_stored(context) || is_reviewed(task, context) { MOST_HELD_ROWS } else { SHOWN_FINDINGS };
+
+    let stop = CancellationToken::new();
+    let (own_plan, own_stop, path) =
+        (plan.clone(), stop.clone(), context.job.results_file.clone().filter(|_| !has_few_rows));
+    let _stop_settling = stop.drop_guard();
+    let settling = spawn_blocking(move || settle(&own_plan, &aligned, most_findings, path, &own_stop));
+    let tally = tokio::select! {
+        reason = context.limits.run_is_over() => return Err(reason.into()),
+        tally = settling => tally.map_err(|_| ListError::Crashed)??,
+    };
+
+    let wrong = || tally.kept.iter().filter(|item| item.is_finding(&plan));
+    let lines_of = |items: Vec<&item::Item>| {
+        [item::header(&plan)].into_iter().chain(items.iter().map(|item| item.line(&plan))).collect_vec()
+    };
+    let unwritten = match context.job.results_file {
+        Some(_) if has_few_rows => write_results(&lines_of(tally.kept.iter().collect()), context),
+        _ => None,
+    };
+    let (kept, items) = match () {
+        () if !is_stored(context) => (Kept::FirstFindings, Vec::new()),
+        () if has_few_rows && tally.kept.len() <= MOST_HELD_ROWS => (Kept::EveryItem, tally.kept.iter().collect()),
+        () if tally.findings <= MOST_HELD_ROWS as u64 => (Kept::EveryFinding, wrong().collect()),
+        () => (Kept::FirstFindings, wrong().take(MOST_HELD_ROWS).collect()),
+    };
+    let mut findings = summary::general_findings(&plan, &tally);
+    let finding_count = tally.findings + findings.len() as u64;
+    let wanted = if is_reviewed(task, context) { MOST_HELD_ROWS } else { SHOWN_FINDINGS };
+    findings.extend(wrong().take(wanted).map(|item| item.finding(&plan)));
+    let repeated = (lists.duplicates == Duplicates::Fail && tally.rows.duplicate_keys > 0).then(|| {
+        format!("`duplicates` is FAIL, and the lists have {}", count(tally.rows.duplicate_keys, "repeated key"))
+    });
+    Ok(Compared {
+        attempts: 1,
+        checks: summary::checks(&plan, &tally),
+        rules: plan.rules.clone(),
+        rows: Some(tally.rows),
+        findings,
+        finding_count,
+        lines: lines_of(items),
+        kept,
+        failure: repeated.or(unwritten),
+    })
+}
+
+/// Streams both lists to their ends.
+async fn shelve(plan: &Arc<ListPlan>, context: &Context<'_>) -> Result<Aligned, ListError> {
+    let most_rows = plan.lists.max_rows.into();
+    let [(to_left, left), (to_right, right)] = [(); 2].map(|()| mpsc::channel(BATCHES_AHEAD));
+    let mut queries = Vec::new();
+    for ((side, (_, list)), batches) in plan.sides.iter().zip(plan.lists.sides()).zip([to_left, to_right]) {
+        match side.query.clone() {
+            Some((datastore, sql)) => queries.push(ListQuery { datastore, sql, most_rows, batches }),
+            None if list.records.iter().flatten().count() as u64 > most_rows => {
+                return Err(DatastoreError::TooManyRows(most_rows).into());
+            }
+            None => batches.send(side.inline_rows(list)).await.map_err(|_| ListError::Crashed)?,
+        }
+    }
+    let whole_rows = if context.job.results_file.is_some() { u64::MAX } else { FEW_ROWS };
+    let own_plan = plan.clone();
+    let aligning = spawn_blocking(move || align(&own_plan, [left, right], whole_rows, Shelves::new(SHELF_BYTES)));
+    let streamed = stream_lists(queries, &context.limits).await;
+    let aligned = aligning.await.map_err(|_| ListError::Crashed)??;
+    Ok(streamed.map(|()| aligned)?)
+}
+
+/// With a `path`, every item is written there as it is settled.
+fn settle(
+    plan: &ListPlan,
+    aligned: &Aligned,
+    most_findings: usize,
+    path: Option<PathBuf>,
+    stop: &CancellationToken,
+) -> Result<Tally, ListError> {
+    let start = |path: &PathBuf| {
+        let mut file = CsvFile::create(path)?;
+        file.write(&item::header(plan)).map(|()| Mutex::new(file))
+    };
+    let file = path.as_ref().map(start).transpose().map_err(ListError::ResultsFile)?;
+    let Aligned { ref shelves, rows } = *aligned;
+    let keeps_all = rows <= FEW_ROWS;
+    let most_kept = if keeps_all { usize::MAX } else { most_findings };
+    let tally = Settling { plan, shelves, rows, most_kept, keeps_all, file: file.as_ref(), stop }.run()?;
+    let finished = file.map(|file| file.into_inner().unwrap_or_else(PoisonError::into_inner).finish());
+    finished.transpose().map_err(ListError::ResultsFile).map(|_| tally)
+}

@@ -1,0 +1,110 @@
+//! `review` and its flags. The comments on them are the help text.
+
+use clap::{Args, Subcommand};
+
+use super::output::Output;
+use super::state::with_store;
+use super::{Exit, Session};
+use crate::operation::Error;
+use crate::operation::review::{self, Choice, Ruling, Visit};
+use crate::report;
+
+#[derive(Subcommand)]
+pub enum ReviewCommand {
+    /// List the open reviews
+    List,
+    /// Show a task's findings, and what has been decided
+    Show(Which),
+    /// Put another value in place of an observed one, and check it again. The source data is not changed
+    Correct {
+        #[command(flatten)]
+        decision: DecisionFlags,
+        #[command(flatten)]
+        row: RowFlag,
+        /// The check, which must have `allowCorrection: true`
+        #[arg(long, value_name = "NAME")]
+        check: String,
+        /// The right value
+        #[arg(long, allow_hyphen_values = true)]
+        value: String,
+    },
+    /// Accept a row as it is, in later runs too, until its values or its check change
+    Accept {
+        #[command(flatten)]
+        decision: DecisionFlags,
+        #[command(flatten)]
+        row: RowFlag,
+    },
+    /// Let the waiting runs pass with their findings
+    Approve(DecisionFlags),
+    /// Fail the waiting runs
+    Reject(DecisionFlags),
+}
+
+#[derive(Args)]
+pub struct Which {
+    task: String,
+    /// The review, if the task has one for each of several periods [default: the open one]
+    #[arg(long, value_name = "N")]
+    id: Option<i64>,
+    /// Who is reviewing [default: the system's user name]
+    #[arg(long, env = "TALLYLINE_REVIEWER", value_name = "NAME")]
+    reviewer: Option<String>,
+}
+
+#[derive(Args)]
+pub struct DecisionFlags {
+    #[command(flatten)]
+    which: Which,
+    /// Why. It is kept with the decision
+    #[arg(long, value_name = "TEXT")]
+    comment: Option<String>,
+    /// Decide only if the findings are still at this revision [default: what `review show` last showed you]
+    #[arg(long, value_name = "N")]
+    revision: Option<i64>,
+}
+
+#[derive(Args)]
+pub struct RowFlag {
+    /// The row, as `review show` names it [default: the only open one]
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    row: Option<String>,
+}
+
+impl Which {
+    fn into_visit(self) -> Visit {
+        let user = || ["USER", "USERNAME", "LOGNAME"].iter().find_map(|name| std::env::var(name).ok());
+        Visit {
+            task: self.task,
+            id: self.id,
+            reviewer: self.reviewer.or_else(user).unwrap_or_else(|| "unknown".to_owned()),
+        }
+    }
+}
+
+pub async fn review(command: ReviewCommand, session: &Session) -> Result<Exit, Error> {
+    let decide = async |DecisionFlags { which, comment, revision }, choice| {
+        let ruling = Ruling { choice, comment, revision };
+        with_store(session, async |store| review::decide(store, &which.into_visit(), ruling).await).await
+    };
+    let shows_all = matches!(command, ReviewCommand::Show(_));
+    let review = match command {
+        ReviewCommand::List => {
+            let reviews = with_store(session, async |store| review::list(store).await).await?;
+            Output::Reviews { reviews: &reviews }.print(session.format, || report::review::list(&reviews));
+            return Ok(Exit::Fine);
+        }
+        ReviewCommand::Show(which) => {
+            with_store(session, async |store| review::show(store, &which.into_visit()).await).await?
+        }
+        ReviewCommand::Correct { decision, row: RowFlag { row }, check, value } => {
+            decide(decision, Choice::Correct { row, check, value }).await?
+        }
+        ReviewCommand::Accept { decision, row: RowFlag { row } } => decide(decision, Choice::Accept { row }).await?,
+        ReviewCommand::Approve(decision) => decide(decision, Choice::Approve).await?,
+        ReviewCommand::Reject(decision) => decide(decision, Choice::Reject).await?,
+    };
+    let text = || if shows_all { report::review::whole(&review) } else { report::review::decided(&review) };
+    Output::Reviews { reviews: std::slice::from_ref(&review) }.print(session.format, text);
+    Ok(Exit::Fine)
+}

@@ -1,0 +1,136 @@
+//! What a Checklist adds to a run.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::{Outcome, kept};
+use crate::definition::{Comparison, Level, Parsed, Zone};
+use crate::value::{Value, ValueType};
+
+/// The number of findings that a run shows.
+pub const SHOWN_FINDINGS: usize = 25;
+
+/// The way by which a run left.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Port {
+    /// There was no finding, or each was corrected.
+    Approved,
+    /// There were findings and no review, or the reviewer said no.
+    Rejected,
+    /// The findings were accepted or approved.
+    Bypassed,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RowCounts {
+    pub paired: u64,
+    /// The pairs with a finding.
+    pub differing: u64,
+    pub left_only: u64,
+    pub right_only: u64,
+    /// The distinct keys that are repeated on either side.
+    pub duplicate_keys: u64,
+    /// The rows with a blank key.
+    pub blank_keys: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FindingKind {
+    Differing,
+    LeftOnly,
+    RightOnly,
+    DuplicateKey,
+    BlankKey,
+    MissingColumn,
+    Empty,
+}
+
+/// One row that is wrong, or one thing that is wrong with the lists as a whole.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    /// What `review` knows it by: the parts of its key, with commas between them.
+    pub row: String,
+    pub key: Vec<Json>,
+    pub kind: FindingKind,
+    pub level: Level,
+    pub message: Option<String>,
+    /// The checks that did not match.
+    pub differences: Vec<Difference>,
+    /// It changes when the row's values or those checks do.
+    pub fingerprint: String,
+    pub resolution: Option<Resolution>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Difference {
+    pub check: String,
+    /// After a correction, that of the corrected value.
+    pub outcome: Outcome,
+    pub observed: Json,
+    pub observed_type: Option<ValueType>,
+    pub expected: Json,
+    pub expected_type: Option<ValueType>,
+    pub message: String,
+    /// What a reviewer put in place of the observed value.
+    pub corrected: Option<Json>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Resolution {
+    Corrected,
+    Accepted,
+    Approved,
+    Rejected,
+}
+
+/// Which compared items a stored run keeps for `show --results`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Kept {
+    EveryItem,
+    /// There were more than 10,000 items.
+    EveryFinding,
+    /// The first 10,000 findings, in key order.
+    FirstFindings,
+}
+
+/// What a Checklist's run hands to the store, apart from its own document.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Evidence {
+    /// The results file: a header, then a line for each kept item.
+    pub lines: Vec<Vec<Json>>,
+    /// Every finding, if they are to be reviewed.
+    pub findings: Vec<Finding>,
+    pub correctable: BTreeMap<String, Correctable>,
+}
+
+/// All that it takes to run a check again on a corrected value.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Correctable {
+    pub check: Comparison,
+    /// Of the observed and the expected side.
+    pub zones: [Parsed<Zone>; 2],
+    pub allows_float_noise: bool,
+    pub empty_is_null: bool,
+}
+
+impl Finding {
+    /// The first findings as a run shows them, with long text cut short.
+    pub fn shown<'a>(findings: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
+        let mut shown: Vec<Self> = findings.into_iter().take(SHOWN_FINDINGS).cloned().collect();
+        for finding in &mut shown {
+            let values = finding.differences.iter_mut().flat_map(|it| [&mut it.observed, &mut it.expected]);
+            values.chain(&mut finding.key).for_each(|value| *value = kept(&Value::from_json(value)));
+        }
+        shown
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use rquickjs::{CatchResultExt, CaughtError, Coerced, Context, Ctx, Function, IntoJs, Persistent, Runtime};
@@ -51,25 +51,35 @@ pub enum ScriptError {
     TimedOut,
 }
 
+/// The time since any fixed moment.
+pub type Clock = Rc<dyn Fn() -> Duration>;
+
 /// A compiled script. It belongs to the thread that made it.
 pub struct Script {
     // The function must be dropped before its context.
     function: Persistent<Function<'static>>,
     context: Context,
-    deadline: Rc<Cell<Instant>>,
+    deadline: Rc<Cell<Duration>>,
+    clock: Clock,
     source: String,
 }
 
 pub fn check_syntax(source: &str) -> Result<(), ScriptError> {
-    Script::prepared(source, "").map(drop)
+    Script::prepared(source, "", work_clock()).map(drop)
+}
+
+/// A clock that goes by the work done: the engine looks at it after so many steps.
+fn work_clock() -> Clock {
+    let looks = Cell::new(0);
+    Rc::new(move || Duration::from_millis(10) * looks.replace(looks.get() + 1))
 }
 
 impl Script {
-    pub fn compile(source: &str) -> Result<Self, ScriptError> {
-        Self::prepared(source, FREEZE)
+    pub fn compile(source: &str, clock: Clock) -> Result<Self, ScriptError> {
+        Self::prepared(source, FREEZE, clock)
     }
 
-    fn prepared(source: &str, prelude: &str) -> Result<Self, ScriptError> {
+    fn prepared(source: &str, prelude: &str, clock: Clock) -> Result<Self, ScriptError> {
         let no_engine = |error: rquickjs::Error| ScriptError::Threw(error.to_string());
         let runtime = Runtime::new().map_err(no_engine)?;
         runtime.set_memory_limit(MEMORY_BYTES);
@@ -77,9 +87,9 @@ impl Script {
         let context = Context::full(&runtime).map_err(no_engine)?;
         context.with(|ctx| ctx.eval::<(), _>(prelude).catch(&ctx).map_err(|error| ScriptError::Threw(words(error))))?;
 
-        let deadline = Rc::new(Cell::new(Instant::now() + TIME_LIMIT));
-        let watched = deadline.clone();
-        runtime.set_interrupt_handler(Some(Box::new(move || Instant::now() > watched.get())));
+        let deadline = Rc::new(Cell::new(clock() + TIME_LIMIT));
+        let (watched, watch) = (deadline.clone(), clock.clone());
+        runtime.set_interrupt_handler(Some(Box::new(move || watch() > watched.get())));
         let function = context.with(|ctx| {
             let compile = |body: &str| {
                 ctx.eval::<Function, _>(format!("(function (observed, expected) {{ 'use strict'; {body}\n}})"))
@@ -89,24 +99,24 @@ impl Script {
                 compile(&format!("return ({}\n);", source.trim_end_matches(';'))).or_else(|_| compile(source));
             function.map(|function| Persistent::save(&ctx, function)).map_err(|error| ScriptError::Syntax(words(error)))
         })?;
-        Ok(Self { function, context, deadline, source: source.to_owned() })
+        Ok(Self { function, context, deadline, clock, source: source.to_owned() })
     }
 
     pub fn holds(&mut self, observed: &Value, expected: &Value) -> Result<bool, ScriptError> {
-        self.deadline.set(Instant::now() + TIME_LIMIT);
+        self.deadline.set((self.clock)() + TIME_LIMIT);
         let result = self.context.with(|ctx| {
             let call = || -> rquickjs::Result<rquickjs::Value> {
                 self.function.clone().restore(&ctx)?.call((argument(&ctx, observed)?, argument(&ctx, expected)?))
             };
             match call().catch(&ctx) {
                 Ok(result) => result.as_bool().ok_or(ScriptError::NotABoolean(result.type_name())),
-                Err(_) if Instant::now() > self.deadline.get() => Err(ScriptError::TimedOut),
+                Err(_) if (self.clock)() > self.deadline.get() => Err(ScriptError::TimedOut),
                 Err(error) => Err(ScriptError::Threw(words(error))),
             }
         });
         // Promises are never run, and would use up the memory of later calls.
         if self.context.runtime().is_job_pending() {
-            *self = Self::compile(&self.source)?;
+            *self = Self::compile(&self.source, self.clock.clone())?;
         } else if result.is_err() {
             self.context.runtime().run_gc();
         }
@@ -154,7 +164,7 @@ mod tests {
     use super::*;
 
     fn on(source: &str, observed: Value) -> Result<bool, ScriptError> {
-        Script::compile(source)?.holds(&observed, &Value::integer(1))
+        Script::compile(source, work_clock())?.holds(&observed, &Value::integer(1))
     }
 
     #[test]
@@ -188,7 +198,7 @@ mod tests {
     fn one_call_leaves_nothing_for_the_next() {
         for place in ["globalThis", "Math", "Object.prototype", "Object.getPrototypeOf([].values())", "JSON.parse"] {
             let source = format!("const was = {place}.mark; try {{ {place}.mark = 1 }} catch {{}} return was === 1");
-            let mut script = Script::compile(&source).unwrap();
+            let mut script = Script::compile(&source, work_clock()).unwrap();
             for _ in 0..2 {
                 assert_eq!(script.holds(&Value::Null, &Value::Null), Ok(false), "{place}");
             }

@@ -7,6 +7,8 @@ mod support;
 
 mod aggregation;
 mod bad_input;
+mod checklist;
+mod checklist_streams;
 mod commands;
 mod connections;
 mod controller;
@@ -15,5 +17,6 @@ mod docs;
 mod files;
 mod gitea;
 mod layers;
+mod review;
 mod shared_scans;
 mod table_check;

@@ -1,6 +1,8 @@
 //! Holds one observed value against one expected value. Value mode, list mode and corrections all decide here.
 
 use std::cmp::Ordering;
+use std::rc::Rc;
+use std::time::Instant;
 
 use jiff::tz::TimeZone;
 use regex::Regex;
@@ -180,7 +182,10 @@ impl Tester<'_> {
     }
 
     fn run_script(&mut self, source: &str, observed: &Value, expected: &Value) -> Result<bool, Mismatch> {
-        let script = self.script.get_or_insert_with(|| Script::compile(source));
+        let script = self.script.get_or_insert_with(|| {
+            let start = Instant::now();
+            Script::compile(source, Rc::new(move || start.elapsed()))
+        });
         let result = script.as_mut().map_err(|error| error.clone()).and_then(|script| script.holds(observed, expected));
         self.time_outs += u32::from(result == Err(ScriptError::TimedOut));
         result.map_err(|error| Mismatch { outcome: Outcome::Error, reason: Some(error.to_string()) })

@@ -128,13 +128,15 @@ impl Worker {
     ) -> Result<(), StoreError> {
         let mut runs = Vec::new();
         while ended.recv_many(&mut runs, 1_000).await > 0 {
-            while let Err(error) = self.store.record(&self.id, &runs, Timestamp::now()).await {
-                if stop.is_cancelled() {
-                    return Err(error);
+            let recorded = loop {
+                match self.store.record(&self.id, &runs, Timestamp::now()).await {
+                    Ok(recorded) => break recorded,
+                    Err(error) if stop.is_cancelled() => return Err(error),
+                    Err(error) => sleep(self.outlast(error)?).await,
                 }
-                sleep(self.outlast(error)?).await;
-            }
-            runs.drain(..).for_each(|run| (self.on_recorded)(&run));
+            };
+            recorded.iter().for_each(self.on_recorded);
+            runs.clear();
         }
         Ok(())
     }

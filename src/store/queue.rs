@@ -124,9 +124,11 @@ impl Store {
         Ok(Claimed { runs: with_exports, deployment })
     }
 
-    /// Records runs that have ended, except those that the worker no longer owns.
-    pub async fn record(&self, worker: &WorkerId, runs: &[Run], now: Timestamp) -> Result<(), StoreError> {
+    /// Records runs that have ended, except those that the worker no longer owns. It returns them as they were
+    /// stored, since earlier decisions can settle a Checklist's findings at once.
+    pub async fn record(&self, worker: &WorkerId, runs: &[Run], now: Timestamp) -> Result<Vec<Run>, StoreError> {
         let mut write = self.write().await?;
+        let mut recorded = Vec::new();
         for run in runs {
             let sql = "DELETE FROM queue WHERE run = $1 AND worker = $2 RETURNING claimed_in";
             let owned: Option<i64> =
@@ -136,10 +138,11 @@ impl Store {
                 review::take_in(&mut write, &mut run, claimed_in, now).await?;
                 save(&mut write, &run).await?;
                 standing::count_in(&mut write, &run, claimed_in).await?;
+                recorded.push(run);
             }
         }
         standing::report(&mut write, now).await?;
-        write.commit().await
+        write.commit().await.map(|()| recorded)
     }
 
     pub async fn heartbeat(&self, worker: &WorkerId, now: Timestamp) -> Result<(), StoreError> {

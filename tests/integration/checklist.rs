@@ -227,7 +227,7 @@ fn engines_agree_whatever_their_types_and_order() {
             Engine::Sqlite,
             "lite",
             "TEXT, at DATE, n NUMERIC, ok BOOLEAN",
-            "('_Z', '2031-05-01', 0.1, 'true'), ('É', NULL, 12000, 0)",
+            "('_Z', '2031-05-01', 0.1, TRUE), ('É', NULL, 12000, 0)",
         ),
     ]
     .map(|(engine, name, types, rows)| {

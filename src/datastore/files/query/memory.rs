@@ -6,15 +6,26 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
 
-/// Past this, sorts, groups and joins spill to temporary files.
-const SHARED_BYTES: usize = 384 << 20;
+/// There is this much for the steps that can spill, such as sorts and groups, and as much again for those that can't.
+const SHARED_BYTES: usize = 352 << 20;
 /// What any one step of a query may hold, however much the others have taken.
 const ASSURED_BYTES: usize = 24 << 20;
+/// The step with which a sort spills. It is never refused, since it takes over memory that the sort gives up.
+const SPILLING_STEP: &str = "ExternalSorterMerge";
+/// Bounds what that step holds when it reads the spilled runs back.
+pub const MOST_RUNS_AT_ONCE: usize = 32;
 
 /// DataFusion's fair pool spills while most memory is free, and its greedy one lets a large query fail the small ones.
 #[derive(Debug, Default)]
 pub struct SharedMemory {
-    used: AtomicUsize,
+    spillable: AtomicUsize,
+    fixed: AtomicUsize,
+}
+
+impl SharedMemory {
+    fn used_by_kind_of(&self, step: &MemoryReservation) -> &AtomicUsize {
+        if step.consumer().can_spill() { &self.spillable } else { &self.fixed }
+    }
 }
 
 impl fmt::Display for SharedMemory {
@@ -28,28 +39,29 @@ impl MemoryPool for SharedMemory {
         "files"
     }
 
-    fn grow(&self, _: &MemoryReservation, bytes: usize) {
-        self.used.fetch_add(bytes, Ordering::Relaxed);
+    fn grow(&self, step: &MemoryReservation, bytes: usize) {
+        self.used_by_kind_of(step).fetch_add(bytes, Ordering::Relaxed);
     }
 
-    fn shrink(&self, _: &MemoryReservation, bytes: usize) {
-        self.used.fetch_sub(bytes, Ordering::Relaxed);
+    fn shrink(&self, step: &MemoryReservation, bytes: usize) {
+        self.used_by_kind_of(step).fetch_sub(bytes, Ordering::Relaxed);
     }
 
     fn try_grow(&self, step: &MemoryReservation, bytes: usize) -> Result<()> {
-        let is_assured = step.size().saturating_add(bytes) <= ASSURED_BYTES;
+        let is_assured =
+            step.size().saturating_add(bytes) <= ASSURED_BYTES || step.consumer().name().starts_with(SPILLING_STEP);
         let grown = |used: usize| used.checked_add(bytes).filter(|grown| is_assured || *grown <= SHARED_BYTES);
-        self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grown).map(drop).map_err(|_| {
+        self.used_by_kind_of(step).fetch_update(Ordering::Relaxed, Ordering::Relaxed, grown).map(drop).map_err(|_| {
             DataFusionError::ResourcesExhausted(format!("{} can't keep within {self}", step.consumer().name()))
         })
     }
 
     fn reserved(&self) -> usize {
-        self.used.load(Ordering::Relaxed)
+        self.spillable.load(Ordering::Relaxed) + self.fixed.load(Ordering::Relaxed)
     }
 
     fn memory_limit(&self) -> MemoryLimit {
-        MemoryLimit::Finite(SHARED_BYTES)
+        MemoryLimit::Finite(2 * SHARED_BYTES)
     }
 }
 
@@ -69,5 +81,15 @@ mod tests {
         assert!(small.try_grow(ASSURED_BYTES).is_ok() && small.try_grow(1).is_err());
         drop(large);
         assert!(small.try_grow(1).is_ok());
+    }
+
+    #[test]
+    fn a_sort_can_spill_when_all_memory_is_taken() {
+        let memory: Arc<dyn MemoryPool> = Arc::new(SharedMemory::default());
+        let sort = MemoryConsumer::new("sort").with_can_spill(true).register(&memory);
+        assert!(sort.try_grow(SHARED_BYTES).is_ok() && sort.try_grow(1).is_err());
+        let join = MemoryConsumer::new("join").register(&memory);
+        assert!(join.try_grow(SHARED_BYTES).is_ok() && join.try_grow(1).is_err());
+        assert!(MemoryConsumer::new("ExternalSorterMerge[1]").register(&memory).try_grow(SHARED_BYTES).is_ok());
     }
 }

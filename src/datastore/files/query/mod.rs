@@ -27,7 +27,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::memory::SharedMemory;
+use self::memory::{MOST_RUNS_AT_ONCE, SharedMemory};
 use self::names::Query;
 use self::provider::Provider;
 use super::dataset::zone_name;
@@ -55,7 +55,10 @@ static ENGINE: LazyLock<Result<Engine>> = LazyLock::new(|| {
         .build();
     Ok(Engine {
         threads: threads.map_err(|error| FileError::Query(format!("no thread could be started: {error}")))?,
-        memory: RuntimeEnvBuilder::new().with_memory_pool(Arc::new(SharedMemory::default())).build_arc()?,
+        memory: RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(SharedMemory::default()))
+            .with_max_spill_merge_fan_in(MOST_RUNS_AT_ONCE)
+            .build_arc()?,
     })
 });
 

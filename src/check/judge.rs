@@ -111,7 +111,7 @@ fn finding(result: CheckResult, outcome: Outcome, message: impl ToString) -> Che
 }
 
 impl Expected {
-    fn holds(&self, actual: &Value) -> Result<bool, Unable> {
+    pub fn holds(&self, actual: &Value) -> Result<bool, Unable> {
         let order = |expected| self.comparer.order(actual, expected);
         match (&self.values[..], &self.tolerance) {
             ([lowest, highest], _) => Ok(order(lowest)?.is_ge() & order(highest)?.is_le()),
@@ -156,6 +156,10 @@ fn no_rows(found: &Value, result: CheckResult) -> CheckResult {
     }
 }
 
+pub fn allowed_breaches(in_scope: u64, coverage: &BigDecimal) -> BigDecimal {
+    BigDecimal::from(in_scope) * (BigDecimal::from(1) - coverage)
+}
+
 impl RowRule {
     fn judge(&self, counts: &[Value], result: CheckResult) -> CheckResult {
         let counts: Option<Vec<u64>> = counts.iter().map(Value::as_count).collect();
@@ -164,7 +168,7 @@ impl RowRule {
         };
         // Two queries may see two moments, between which rows were deleted.
         let in_scope = all.saturating_sub(out_of_scope.iter().sum()).max(broken);
-        let allowed = BigDecimal::from(in_scope) * (BigDecimal::from(1) - &self.coverage);
+        let allowed = allowed_breaches(in_scope, &self.coverage);
         let result = CheckResult {
             compare_type: Some(CompareType::Le),
             expected: Value::Number(allowed.with_scale_round(0, bigdecimal::RoundingMode::Floor)).to_json(),
@@ -184,7 +188,13 @@ impl RowRule {
     }
 }
 
-fn freshness(newest: &Value, max_age: Duration, zone: &TimeZone, from: Timestamp, result: CheckResult) -> CheckResult {
+pub fn freshness(
+    newest: &Value,
+    max_age: Duration,
+    zone: &TimeZone,
+    from: Timestamp,
+    result: CheckResult,
+) -> CheckResult {
     let result = CheckResult { expected: Json::String(max_age.to_string()), ..result.with_actual(newest) };
     let moment = match newest.moment(zone) {
         Ok(moment) => moment,

@@ -2,6 +2,7 @@
 
 mod aggregation;
 mod ask;
+mod backtest;
 mod checklist;
 mod data_check;
 mod judge;
@@ -23,6 +24,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub use backtest::would_fail;
 pub use checklist::check_again;
 pub use live::try_queries;
 

@@ -7,12 +7,13 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::forge::ForgeKind;
 use crate::operation::inputs::Inputs;
+use crate::outcome::status::Topic;
 use crate::value::{Duration, Time, parse_time};
 
 const EXIT_CODES: &str = "\
 Exit codes:
   0  fine, warnings included
-  1  a verdict is `failed`
+  1  a verdict is `failed`, or there is drift
   2  wrong usage, invalid definitions, a refused plan, or nothing found to run
   3  a run did not execute, or the store or repository can't be used
   4  a run is waiting for review";
@@ -77,6 +78,8 @@ pub enum Command {
     },
     /// Publish a commit's definitions as new versions
     Apply(Deploy),
+    /// Show how what is deployed differs from Git, and which tables and columns are gone
+    Drift(Deploy),
     /// Follow a branch: publish its commits, run the tasks, and post statuses
     Serve(Serve),
     /// List the published tasks
@@ -106,6 +109,18 @@ pub enum Command {
     Review(super::review::ReviewCommand),
     /// Run published tasks now, and wait for their results
     Trigger(Trigger),
+    /// Run an earlier version of a task, until `resume` or until Git changes the task
+    Rollback {
+        #[command(flatten)]
+        flags: OverrideFlags,
+        /// The version to go back to
+        #[arg(id = "to", value_name = "VERSION")]
+        version: i64,
+    },
+    /// Stop running a task, until `resume` or until Git changes the task
+    Suspend(OverrideFlags),
+    /// End a task's rollback or suspension
+    Resume(OverrideFlags),
     /// Print the JSON Schema of definitions
     Schema {
         /// Print the schema of `--format json` output instead
@@ -176,15 +191,54 @@ pub struct Serve {
     /// Where to answer HTTP
     #[arg(long, env = "TALLYLINE_LISTEN", default_value = "127.0.0.1:7420", value_name = "ADDRESS")]
     pub listen: SocketAddr,
-    /// Post statuses to this kind of forge, with the token in TALLYLINE_FORGE_TOKEN
+    /// Report versions that came from elsewhere or are damaged, but leave them
+    #[arg(long, env = "TALLYLINE_NO_HEAL")]
+    pub no_heal: bool,
+    #[command(flatten)]
+    pub forge: ForgeFlags,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Options for the forge")]
+pub struct ForgeFlags {
+    /// Post to this kind of forge, with the token in TALLYLINE_FORGE_TOKEN [default: for github.com and gitlab.com, from the URL]
     #[arg(long, env = "TALLYLINE_FORGE")]
     pub forge: Option<ForgeKind>,
     /// The forge's API [default: from the repository's URL]
-    #[arg(long, env = "TALLYLINE_FORGE_URL", requires = "forge", value_name = "API")]
+    #[arg(long, env = "TALLYLINE_FORGE_URL", value_name = "API")]
     pub forge_url: Option<String>,
     /// The repository on the forge [default: from the repository's URL]
-    #[arg(long, env = "TALLYLINE_FORGE_REPO", requires = "forge", value_name = "OWNER/NAME")]
+    #[arg(long, env = "TALLYLINE_FORGE_REPO", value_name = "OWNER/NAME")]
     pub forge_repo: Option<String>,
+    /// Log in as this GitHub App, in place of a token
+    #[arg(long, env = "TALLYLINE_GITHUB_APP_ID", requires = "github_app_key", value_name = "ID")]
+    pub github_app_id: Option<String>,
+    /// The App's private key
+    #[arg(
+        long,
+        env = "TALLYLINE_GITHUB_APP_KEY",
+        hide_env_values = true,
+        requires = "github_app_id",
+        value_name = "FILE"
+    )]
+    pub github_app_key: Option<PathBuf>,
+    /// The statuses to post, with commas between them [default: all]
+    #[arg(long, env = "TALLYLINE_STATUSES", value_delimiter = ',', value_name = "NAMES")]
+    pub statuses: Vec<Topic>,
+    /// Show data values and engines' messages in comments on pull requests
+    #[arg(long, env = "TALLYLINE_PUBLISH_VALUES")]
+    pub publish_values: bool,
+}
+
+#[derive(Args)]
+pub struct OverrideFlags {
+    pub task: String,
+    /// Why, for the history and for `tallyline/sync`
+    #[arg(long, env = "TALLYLINE_REASON", value_name = "TEXT")]
+    pub reason: Option<String>,
+    /// Who asks [default: the user's login name]
+    #[arg(long, env = "TALLYLINE_BY", value_name = "NAME")]
+    pub by: Option<String>,
 }
 
 #[derive(Args)]
@@ -266,6 +320,7 @@ impl Command {
     pub fn shows_sql(&self) -> bool {
         match self {
             Self::Validate(Validate { folder, .. }) | Self::Run(Run { folder, .. }) => folder.data.show_sql,
+            Self::Drift(deploy) => deploy.repository.data.show_sql,
             Self::Trigger(trigger) => trigger.data.show_sql,
             Self::Serve(serve) => serve.repository.data.show_sql,
             _ => false,

@@ -23,6 +23,7 @@ use crate::operation::Error;
 use crate::operation::inputs::Selection;
 use crate::outcome::review::Refusal;
 use crate::outcome::{Run, State, Verdict};
+use crate::plan::drift::OverrideAction;
 use crate::report;
 use crate::source::SourceError;
 use crate::store::{Location, StoreError};
@@ -67,6 +68,7 @@ async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
         Command::Run(flags) => files::run(flags, &session).await,
         Command::Plan { deploy, base } => state::plan(deploy, base, &session).await,
         Command::Apply(deploy) => state::apply(deploy, &session).await,
+        Command::Drift(deploy) => state::drift(deploy, &session).await,
         Command::Serve(flags) => serve::serve(flags, &session).await,
         Command::Tasks(filters) => state::tasks(filters, &session).await,
         Command::Versions { task } => state::versions(&task, &session).await,
@@ -74,6 +76,11 @@ async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
         Command::Show { run, results } => state::show(run, results.as_deref(), &session).await,
         Command::Review(command) => review::review(command, &session).await,
         Command::Trigger(flags) => state::trigger(flags, &session).await,
+        Command::Rollback { flags, version } => {
+            state::override_task(OverrideAction::Rollback, Some(version), flags, &session).await
+        }
+        Command::Suspend(flags) => state::override_task(OverrideAction::Suspend, None, flags, &session).await,
+        Command::Resume(flags) => state::override_task(OverrideAction::Resume, None, flags, &session).await,
         Command::Schema { output } => {
             print(&format!("{:#}\n", if output { Output::schema() } else { crate::definition::schema::generate() }));
             Ok(Exit::Fine)
@@ -95,7 +102,7 @@ fn explain(error: &Error, format: Format) -> Exit {
     match error {
         Error::Usage(_) | Error::Invalid(_) | Error::Refused(_) | Error::Undecided(_) => Exit::Usage,
         Error::Store(StoreError::Foreign(_)) | Error::Source(SourceError::BadPath(_)) => Exit::Usage,
-        Error::Store(_) | Error::Source(_) | Error::Environment(_) => Exit::Fault,
+        Error::Store(_) | Error::Source(_) | Error::Forge(_) | Error::Environment(_) => Exit::Fault,
         Error::Interrupted => Exit::Interrupted,
     }
 }

@@ -11,6 +11,7 @@ use crate::operation::Validation;
 use crate::outcome::review::Review;
 use crate::outcome::{Finding, Run};
 use crate::plan::Change;
+use crate::plan::drift::{Findings, Override};
 use crate::store::{TaskRow, VersionRow};
 
 /// What a command prints with `--format json`.
@@ -22,10 +23,14 @@ pub enum Output<'a> {
     Validation(&'a Validation),
     /// `plan` and `apply`.
     Plan { revision: &'a str, changes: &'a [Change] },
+    /// `drift`.
+    Drift(&'a Findings),
+    /// `rollback`, `suspend` and `resume`.
+    Override { task: &'a str, r#override: &'a Override },
     /// `tasks`.
     Tasks { tasks: &'a [TaskRow] },
     /// `versions`.
-    Versions { versions: &'a [VersionRow] },
+    Versions { versions: &'a [VersionRow], overrides: &'a [Override] },
     /// `run`, `trigger`, `runs` and `show`.
     Runs { runs: &'a [Run] },
     /// `review`.

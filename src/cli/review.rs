@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 
 use super::output::Output;
-use super::state::with_store;
+use super::state::{user_name, with_store};
 use super::{Exit, Session};
 use crate::operation::Error;
 use crate::operation::review::{self, Choice, Ruling, Visit};
@@ -73,12 +73,7 @@ pub struct RowFlag {
 
 impl Which {
     fn into_visit(self) -> Visit {
-        let user = || ["USER", "USERNAME", "LOGNAME"].iter().find_map(|name| std::env::var(name).ok());
-        Visit {
-            task: self.task,
-            id: self.id,
-            reviewer: self.reviewer.or_else(user).unwrap_or_else(|| "unknown".to_owned()),
-        }
+        Visit { task: self.task, id: self.id, reviewer: self.reviewer.unwrap_or_else(user_name) }
     }
 }
 

@@ -5,49 +5,67 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use clap::ValueEnum;
+use itertools::Itertools;
 use tokio::net::TcpListener;
+use tokio::sync::Notify;
 
-use super::args::{DEFAULT_STATE, RepositoryFlags, Serve};
+use super::args::{DEFAULT_STATE, ForgeFlags, RepositoryFlags, Serve};
 use super::output::print_aside;
-use super::state::forge_token;
+use super::state::{forge_token, secret_variable};
 use super::{Exit, Session, on_signal};
-use crate::controller::Controller;
+use crate::controller::{Controller, Posting};
 use crate::datastore::DataRoot;
 use crate::operation::{Error, starter};
+use crate::outcome::status::Topic;
 use crate::store::Store;
 use crate::{forge, web};
+
+impl ForgeFlags {
+    fn connect(self, clone_url: &str) -> Result<Posting, Error> {
+        let app = self.github_app_id.zip(self.github_app_key).map(|(id, key_file)| forge::App { id, key_file });
+        let settings = forge::Settings {
+            kind: self.forge,
+            api: self.forge_url,
+            repository: self.forge_repo,
+            token: forge_token(),
+            app,
+        };
+        let forge = forge::connect(settings, clone_url).map_err(|error| Error::Usage(error.to_string()))?;
+        let topics = if self.statuses.is_empty() { Topic::value_variants() } else { &self.statuses };
+        let topics = topics.iter().copied().sorted().dedup().collect();
+        Ok(Posting { forge: forge.map(Arc::from), topics, publishes_values: self.publish_values })
+    }
+}
 
 pub async fn serve(flags: Serve, session: &Session) -> Result<Exit, Error> {
     let stop = on_signal()?;
     let (repository, target) = flags.repository.open(session)?;
-    let settings = flags.forge.map(|kind| forge::Settings {
-        kind,
-        api: flags.forge_url,
-        repository: flags.forge_repo,
-        token: forge_token(),
-    });
-    let forge = settings.map(|settings| forge::connect(settings, &repository.name())).transpose();
-    let forge = forge.map_err(|error| Error::Usage(error.to_string()))?;
+    let posting = flags.forge.connect(&repository.name())?;
     let cannot_listen =
         |error| Error::Environment(format!("can't listen on {}: {error}; choose another `--listen`", flags.listen));
     let listener = TcpListener::bind(flags.listen).await.map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
     let store = Arc::new(Store::create(&session.state).await?);
 
-    let statuses = forge.as_ref().map_or("this log".to_owned(), |forge| forge.name());
+    let statuses = posting.forge.as_ref().map_or("this log".to_owned(), |forge| forge.name());
     tracing::info!("following {}; statuses go to {statuses}; listening on http://{address}", repository.name());
     let access =
         session.access(&flags.repository.data, target.data_root.clone().map_or(DataRoot::None, DataRoot::Confined));
+    let wake = Arc::new(Notify::new());
     let controller = Controller {
         repository,
         branch: flags.branch,
         interval: flags.interval,
+        wake: wake.clone(),
+        heals: !flags.no_heal,
         target,
         store: store.clone(),
         access,
-        forge,
+        posting,
     };
-    let serving = tokio::spawn(web::serve(listener));
+    let serving =
+        tokio::spawn(web::serve(listener, web::Hook { secret: secret_variable("TALLYLINE_WEBHOOK_SECRET"), wake }));
     let ended = controller.run(&stop).await;
     serving.abort();
     store.close().await;
@@ -69,9 +87,6 @@ pub async fn demo(folder: &Path, listen: SocketAddr, mut session: Session) -> Re
     ));
     let repository = RepositoryFlags { repo: name, ..RepositoryFlags::default() };
     let interval = Duration::from_secs(60);
-    serve(
-        Serve { repository, branch: None, interval, listen, forge: None, forge_url: None, forge_repo: None },
-        &session,
-    )
-    .await
+    let forge = ForgeFlags::default();
+    serve(Serve { repository, branch: None, interval, listen, no_heal: false, forge }, &session).await
 }

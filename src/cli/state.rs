@@ -3,21 +3,28 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::args::{Deploy, Filters, RepositoryFlags, Trigger};
+use jiff::Timestamp;
+
+use super::args::{Deploy, Filters, OverrideFlags, RepositoryFlags, Trigger};
 use super::output::{Output, print_aside};
 use super::progress::Progress;
 use super::{Exit, Session, on_signal};
 use crate::datastore::DataRoot;
 use crate::operation::deploy::{Desired, Target};
-use crate::operation::{Error, history, trigger};
+use crate::operation::{Error, drift, history, overrides, trigger};
 use crate::plan::Plan;
+use crate::plan::drift::{Override, OverrideAction};
 use crate::report;
 use crate::source::{Credentials, Repository};
 use crate::store::Store;
 
-/// It has no flag, so that it can't show in a list of processes.
+/// A secret has no flag, so that it can't show in a list of processes.
+pub fn secret_variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|secret| secret.trim().to_owned()).filter(|secret| !secret.is_empty())
+}
+
 pub fn forge_token() -> Option<String> {
-    std::env::var("TALLYLINE_FORGE_TOKEN").ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
+    secret_variable("TALLYLINE_FORGE_TOKEN")
 }
 
 impl RepositoryFlags {
@@ -83,6 +90,49 @@ pub(super) async fn with_store<T>(
     found
 }
 
+pub async fn drift(flags: Deploy, session: &Session) -> Result<Exit, Error> {
+    let (progress, cancel) = (Progress::start("Looking for drift", None), on_signal()?);
+    let (repository, target) = flags.repository.open(session)?;
+    let desired = target.read(&repository, repository.resolve(flags.reference.as_deref())?)?;
+    let access = session.access(&flags.repository.data, DataRoot::None);
+    let found = with_store(session, async |store| drift::find(&target, &desired, store, access, &cancel).await).await?;
+    drop(progress);
+    Output::Drift(&found).print(session.format, || report::drift::text(&found));
+    Ok(match (found.unchecked.is_empty(), found.drift.is_empty()) {
+        (false, _) => Exit::Fault,
+        (true, false) => Exit::Failed,
+        (true, true) => Exit::Fine,
+    })
+}
+
+pub async fn override_task(
+    action: OverrideAction,
+    version: Option<i64>,
+    flags: OverrideFlags,
+    session: &Session,
+) -> Result<Exit, Error> {
+    let by = flags.by.unwrap_or_else(user_name);
+    let wanted = Override { action, version, by, reason: flags.reason, at: Timestamp::now() };
+    let apply = async |store: Option<&Store>| {
+        overrides::apply(store.ok_or_else(|| unpublished(session))?, &flags.task, &wanted).await
+    };
+    with_store(session, apply).await?;
+    Output::Override { task: &flags.task, r#override: &wanted }
+        .print(session.format, || report::drift::overridden(&flags.task, &wanted));
+    Ok(Exit::Fine)
+}
+
+pub(super) fn user_name() -> String {
+    ["USER", "USERNAME", "LOGNAME"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok())
+        .unwrap_or_else(|| "unknown".to_owned())
+}
+
+fn unpublished(session: &Session) -> Error {
+    Error::Usage(format!("nothing is published in {}: `tallyline apply` first", session.state.file.display()))
+}
+
 pub async fn tasks(filters: Filters, session: &Session) -> Result<Exit, Error> {
     let tasks = with_store(session, async |store| history::tasks(store, &filters.with_tasks(Vec::new())).await).await?;
     Output::Tasks { tasks: &tasks }.print(session.format, || report::history::tasks(&tasks));
@@ -90,8 +140,9 @@ pub async fn tasks(filters: Filters, session: &Session) -> Result<Exit, Error> {
 }
 
 pub async fn versions(name: &str, session: &Session) -> Result<Exit, Error> {
-    let versions = with_store(session, async |store| history::versions(store, name).await).await?;
-    Output::Versions { versions: &versions }.print(session.format, || report::history::versions(&versions));
+    let (versions, overrides) = with_store(session, async |store| history::versions(store, name).await).await?;
+    Output::Versions { versions: &versions, overrides: &overrides }
+        .print(session.format, || report::history::versions(&versions, &overrides));
     Ok(Exit::Fine)
 }
 
@@ -116,9 +167,7 @@ pub async fn show(id: i64, results: Option<&Path>, session: &Session) -> Result<
 }
 
 pub async fn trigger(flags: Trigger, session: &Session) -> Result<Exit, Error> {
-    let unpublished =
-        || Error::Usage(format!("nothing is published in {}: `tallyline apply` first", session.state.file.display()));
-    let store = Arc::new(Store::open(&session.state).await?.ok_or_else(unpublished)?);
+    let store = Arc::new(Store::open(&session.state).await?.ok_or_else(|| unpublished(session))?);
     let access = session.access(&flags.data, flags.data.data_root.clone().map_or(DataRoot::None, DataRoot::Confined));
     let runs = async {
         let cancel = on_signal()?;

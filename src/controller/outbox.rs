@@ -1,69 +1,126 @@
-//! Posts the statuses that wait in the store, one at a time.
+//! Posts the statuses and comments that wait in the store, one at a time.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::Posting;
+use super::git::Base;
 use crate::definition::spelling;
-use crate::forge::Forge;
-use crate::store::{Outgoing, Store, StoreError};
+use crate::forge::{Comment, Forge, ForgeError, Subject};
+use crate::outcome::status::Topic;
+use crate::report::comment::marker;
+use crate::store::{Outgoing, OutgoingComment, Store, StoreError};
 
 /// How soon a status that another process has written is noticed.
 const POLL: Duration = Duration::from_secs(1);
 /// A burst of results within this time becomes one post.
 const SETTLE: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 const LAST_CHANCE: Duration = Duration::from_secs(2);
 
-/// Posts until `stop`, and once more then. What is left waits in the store for the next start.
-pub async fn deliver(store: &Store, forge: Option<&dyn Forge>, environment: Option<&str>, stop: &CancellationToken) {
-    let posting = async {
-        loop {
-            let (changed, is_last) = (store.changed.notified(), stop.is_cancelled());
-            if let Err(error) = post_due(store, forge, environment).await {
-                tracing::error!("{error}");
+pub struct Outbox<'a> {
+    pub store: &'a Store,
+    pub posting: &'a Posting,
+    pub environment: Option<&'a str>,
+    pub base: watch::Receiver<Option<Base>>,
+}
+
+enum Letter<'a> {
+    Status(&'a Outgoing),
+    Comment(&'a OutgoingComment),
+}
+
+impl Outbox<'_> {
+    /// What goes where. When this changes, the statuses that are live are posted again.
+    pub fn address(&self) -> String {
+        let Posting { forge, topics, .. } = self.posting;
+        forge.as_ref().map(|forge| format!("{} {topics:?}", forge.name())).unwrap_or_default()
+    }
+
+    /// Posts until `stop`, and once more then. What is left waits in the store for the next start.
+    pub async fn deliver(&self, stop: &CancellationToken) {
+        let posting = async {
+            loop {
+                let (changed, is_last) = (self.store.changed.notified(), stop.is_cancelled());
+                let pause = self.post_due().await.inspect_err(|error| tracing::error!("{error}"));
+                if is_last {
+                    return;
+                }
+                let pause = pause.unwrap_or(SETTLE);
+                stop.run_until_cancelled(async { tokio::join!(timeout(POLL, changed), sleep(pause)) }).await;
             }
-            if is_last {
-                return;
-            }
-            stop.run_until_cancelled(async { (timeout(POLL, changed).await, sleep(SETTLE).await) }).await;
+        };
+        // A post under way is let finish, or it would be made again after a restart.
+        tokio::select! {
+            () = posting => {}
+            () = async { stop.cancelled().await; sleep(LAST_CHANCE).await } => {}
         }
-    };
-    // A post under way is let finish, or it would be made again after a restart.
-    tokio::select! {
-        () = posting => {}
-        () = async { stop.cancelled().await; sleep(LAST_CHANCE).await } => {}
+    }
+
+    /// Returns how long to rest. A preview's status comes after the comment, so that whoever sees it finds the details.
+    async fn post_due(&self) -> Result<Duration, StoreError> {
+        let now = Timestamp::now();
+        let due = self.store.outgoing().await?.into_iter().filter(|outgoing| outgoing.next_attempt <= now);
+        let (previews, others): (Vec<_>, Vec<_>) = due.partition(|outgoing| outgoing.topic == Topic::Preview);
+        let comments = self.store.outgoing_comments(now).await?;
+        let letters = (others.iter().map(Letter::Status))
+            .chain(comments.iter().map(Letter::Comment))
+            .chain(previews.iter().map(Letter::Status));
+        for letter in letters {
+            let failure = match (letter, &self.posting.forge) {
+                (Letter::Status(outgoing), _) => self.post_status(outgoing).await?,
+                (Letter::Comment(outgoing), Some(forge)) => self.post_comment(&**forge, outgoing).await?,
+                (Letter::Comment(_), None) => None,
+            };
+            // A rate limit holds for every post, not only this one.
+            if let Some(asked) = failure.and_then(|error| error.retry_after) {
+                return Ok(asked);
+            }
+        }
+        Ok(SETTLE)
+    }
+
+    async fn post_status(&self, outgoing: &Outgoing) -> Result<Option<ForgeError>, StoreError> {
+        let Outgoing { commit, status, topic, pull, branch, .. } = outgoing;
+        // It may have changed while those before it were posted, and the next round will have the new one.
+        if !self.store.is_still_wanted(outgoing).await? {
+            return Ok(None);
+        }
+        let context = topic.context(self.environment);
+        if let Some(forge) = self.posting.forge.as_ref().filter(|_| self.posting.topics.contains(topic)) {
+            let followed = self.base.borrow().as_ref().map(|base| base.branch.clone());
+            let branch = if pull.is_some() { branch } else { &followed }.as_deref();
+            if let Err(error) = forge.post_status(Subject { commit, branch, pull: *pull }, &context, status).await {
+                tracing::warn!("{context} on {commit:.7} could not be posted, and will be tried again: {error}");
+                return self.store.postpone(outgoing, after_backoff(outgoing.attempts)).await.map(|()| Some(error));
+            }
+        }
+        tracing::info!("{context} on {commit:.7}: {}: {}", spelling(&status.light), status.description);
+        self.store.posted(outgoing, Timestamp::now()).await.map(|()| None)
+    }
+
+    async fn post_comment(
+        &self,
+        forge: &dyn Forge,
+        outgoing: &OutgoingComment,
+    ) -> Result<Option<ForgeError>, StoreError> {
+        let OutgoingComment { pull, id, body, attempts } = outgoing;
+        match forge.put_comment(Comment { pull: *pull, id: *id, marker: &marker(self.environment), body }).await {
+            Ok(id) => self.store.comment_posted(outgoing, id).await.map(|()| None),
+            Err(error) => {
+                tracing::warn!(
+                    "the comment on pull request {pull} could not be posted, and will be tried again: {error}"
+                );
+                self.store.postpone_comment(outgoing, after_backoff(*attempts)).await.map(|()| Some(error))
+            }
+        }
     }
 }
 
-async fn post_due(store: &Store, forge: Option<&dyn Forge>, environment: Option<&str>) -> Result<(), StoreError> {
-    let now = Timestamp::now();
-    for outgoing in store.outgoing().await?.into_iter().filter(|outgoing| outgoing.next_attempt <= now) {
-        let Outgoing { commit, status, .. } = &outgoing;
-        let context = outgoing.topic.context(environment);
-        let posted = match forge {
-            Some(forge) => forge.post_status(commit, &context, status).await,
-            None => Ok(()),
-        };
-        match posted {
-            Ok(()) => {
-                tracing::info!("{context} on {commit:.7}: {}: {}", spelling(&status.light), status.description);
-                store.posted(&outgoing, Timestamp::now()).await?;
-            }
-            Err(error) => {
-                tracing::warn!("{context} on {commit:.7} could not be posted, and will be tried again: {error}");
-                let backoff = LONGEST_BACKOFF.min(Duration::from_secs(1 << outgoing.attempts.min(10)));
-                store.postpone(&outgoing, Timestamp::now() + backoff).await?;
-                // A rate limit holds for every status, not only this one.
-                if let Some(pause) = error.retry_after {
-                    sleep(pause.min(LONGEST_RETRY_AFTER)).await;
-                    break;
-                }
-            }
-        }
-    }
-    Ok(())
+fn after_backoff(attempts: u32) -> Timestamp {
+    Timestamp::now() + LONGEST_BACKOFF.min(Duration::from_secs(1 << attempts.min(10)))
 }

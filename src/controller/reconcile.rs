@@ -1,45 +1,53 @@
-//! Follows a branch, and publishes each commit that is valid.
+//! Follows a branch, publishes each commit that is valid, and holds the store to the last one.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::git::{Base, Git};
+use super::rest_after;
 use crate::definition::spelling;
 use crate::operation::Error;
-use crate::operation::deploy::{Desired, Target};
+use crate::operation::deploy::{Desired, Followed, Target};
 use crate::outcome::status::count;
-use crate::plan::Plan;
-use crate::source::{self, Commit, Repository};
+use crate::source::Commit;
 use crate::store::Store;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const MOST_LOGGED: usize = 20;
 
 pub struct Reconciler {
-    repository: Arc<Mutex<Repository>>,
+    git: Git,
     branch: Option<String>,
     target: Target,
     store: Arc<Store>,
+    heals: bool,
+    announce: watch::Sender<Option<Base>>,
     /// The commit that was last published or rejected, and the store's serial then.
     settled: Option<(String, i64)>,
+    last_good: Option<Arc<Desired>>,
+    /// When the store is next searched for edits that its serial doesn't show.
+    next_audit: Instant,
 }
 
 impl Reconciler {
-    pub fn new(repository: Repository, branch: Option<String>, target: Target, store: Arc<Store>) -> Self {
-        Self { repository: Arc::new(Mutex::new(repository)), branch, target, store, settled: None }
+    pub fn new(
+        git: Git,
+        branch: Option<String>,
+        target: Target,
+        store: Arc<Store>,
+        heals: bool,
+        announce: watch::Sender<Option<Base>>,
+    ) -> Self {
+        Self { git, branch, target, store, heals, announce, settled: None, last_good: None, next_audit: Instant::now() }
     }
 
-    pub async fn run(mut self, interval: Duration, stop: CancellationToken) {
-        let moved = Arc::new(Notify::new());
-        let wake = moved.clone();
-        let folder = self.repository.lock().unwrap_or_else(PoisonError::into_inner).git_folder();
-        let watch = folder.map(|folder| source::watch(&folder, move || wake.notify_one())).transpose();
-        let _watch = watch.inspect_err(|error| tracing::warn!("commits are noticed only at each interval: {error}"));
-
+    pub async fn run(mut self, interval: Duration, wake: Arc<Notify>, stop: CancellationToken) {
         let mut retry = FIRST_RETRY;
         while let Some(passed) = stop.run_until_cancelled(self.pass()).await {
             // A bad commit waits for the next one. Anything else may cure itself, and is tried again sooner.
@@ -55,24 +63,41 @@ impl Reconciler {
                     pause
                 }
             };
-            stop.run_until_cancelled(tokio::time::timeout(pause, moved.notified())).await;
+            stop.run_until_cancelled(tokio::time::timeout(pause, wake.notified())).await;
         }
     }
 
     async fn pass(&mut self) -> Result<(), Error> {
         let branch = match self.branch.clone() {
             Some(branch) => branch,
-            None => self.in_repository(|repository| Ok(repository.default_branch()?)).await?,
+            None => self.git.with(|repository| Ok(repository.default_branch()?)).await?,
         };
-        self.branch = Some(branch.clone());
-        let commit = self.in_repository(move |repository| Ok(repository.head_of(&branch)?)).await?;
+        let followed = self.branch.insert(branch.clone()).clone();
+        let commit = self.git.with(move |repository| Ok(repository.head_of(&followed)?)).await?;
+        let base = Base { branch, commit: commit.id.clone() };
         let serial = self.store.serial().await?;
-        if self.settled == Some((commit.id.clone(), serial)) {
-            return Ok(());
+        let is_settled = self.settled == Some((commit.id.clone(), serial));
+        if !is_settled {
+            self.settle(commit, serial).await?;
         }
+        self.announce.send_replace(Some(base));
+
+        if let Some(desired) = self.last_good.clone().filter(|_| is_settled && Instant::now() >= self.next_audit)
+            // Another controller may have published a later commit than the last good one that we saw.
+            && self.store.commits().await?.contains(&desired.commit.id)
+        {
+            let started = Instant::now();
+            self.follow(&desired).await?;
+            self.next_audit = Instant::now() + rest_after(started);
+        }
+        Ok(())
+    }
+
+    /// Publishes the head, or rejects it.
+    async fn settle(&mut self, commit: Commit, serial: i64) -> Result<(), Error> {
         let reason = match self.publish(commit.clone()).await {
-            Ok(plan) => {
-                self.settled = Some((commit.id, plan.serial));
+            Ok(serial) => {
+                self.settled = Some((commit.id, serial));
                 return Ok(());
             }
             Err(Error::Invalid(validation)) => {
@@ -91,27 +116,37 @@ impl Reconciler {
         Ok(())
     }
 
-    async fn publish(&mut self, commit: Commit) -> Result<Plan, Error> {
-        let target = self.target.clone();
-        let desired: Desired = self.in_repository(move |repository| target.read(repository, commit)).await?;
-        let plan = self.target.apply(&desired, &self.store).await?;
+    async fn publish(&mut self, commit: Commit) -> Result<i64, Error> {
+        let desired = match self.last_good.clone().filter(|desired| desired.commit == commit) {
+            Some(desired) => desired,
+            None => {
+                let target = self.target.clone();
+                Arc::new(self.git.with(move |repository| target.read(repository, commit)).await?)
+            }
+        };
+        self.follow(&desired).await
+    }
+
+    /// Returns the store's serial afterwards.
+    async fn follow(&mut self, desired: &Arc<Desired>) -> Result<i64, Error> {
+        let followed = self.target.follow(desired, &self.store, self.heals).await?;
+        let is_new = self.last_good.replace(desired.clone()).is_none_or(|last| last.commit != desired.commit);
+        let plan = match followed {
+            Followed::Published(plan) => plan,
+            Followed::Unhealed { serial } => return Ok(serial),
+        };
         // The store is taken over once. If someone takes it back, two controllers must not fight for it.
         self.target.adopt = false;
-        desired.warnings.iter().take(MOST_LOGGED).for_each(|warning| tracing::warn!("{warning}"));
-        tracing::info!("published commit {:.7}: {}", desired.commit.id, count(plan.changes.len(), "change"));
+        if is_new {
+            desired.warnings.iter().take(MOST_LOGGED).for_each(|warning| tracing::warn!("{warning}"));
+            tracing::info!("published commit {:.7}: {}", desired.commit.id, count(plan.changes.len(), "change"));
+        }
+        for drift in plan.healed.iter().take(MOST_LOGGED) {
+            tracing::warn!("drift in {} {} is healed: {}", drift.kind, drift.name, drift.reason);
+        }
         for change in plan.changes.iter().take(MOST_LOGGED) {
             tracing::info!("{} {} {}, version {}", spelling(&change.action), change.kind, change.name, change.version);
         }
-        Ok(plan)
-    }
-
-    /// Git blocks, for as long as a fetch takes.
-    async fn in_repository<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Repository) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
-        let repository = self.repository.clone();
-        let work = move || work(&repository.lock().unwrap_or_else(PoisonError::into_inner));
-        tokio::task::spawn_blocking(work).await.map_err(|error| Error::Environment(error.to_string()))?
+        Ok(plan.serial)
     }
 }

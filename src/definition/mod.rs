@@ -122,7 +122,11 @@ impl Key {
 
 impl Content {
     pub fn new(json: String) -> Self {
-        Self { hash: hex::encode(Sha256::digest(&json)), json }
+        Self { hash: Self::hash_of(&json), json }
+    }
+
+    pub fn hash_of(text: &str) -> String {
+        hex::encode(Sha256::digest(text))
     }
 }
 

@@ -1,29 +1,33 @@
 use async_trait::async_trait;
-use serde_json::json;
 
-use super::{Api, Forge, ForgeError};
+use super::api::{Api, Login};
+use super::{Comment, Forge, ForgeError, PullRequest, Subject, hub};
 use crate::outcome::status::CommitStatus;
 
-pub struct Gitea {
-    api: Api,
-    repository_url: String,
-}
+pub struct Gitea(Api);
 
 impl Gitea {
-    pub(super) fn new(api: Api) -> Self {
-        let site = api.base.as_str().trim_end_matches('/').trim_end_matches("/api/v1");
-        Self { repository_url: format!("{site}/api/v1/repos/{}", api.repository), api }
+    pub fn new(url: &str, repository: &str, login: Login) -> reqwest::Result<Self> {
+        let root = format!("{}/api/v1", url.trim_end_matches("/api/v1"));
+        Api::new(root, &format!("repos/{repository}"), login).map(Self)
     }
 }
 
 #[async_trait]
 impl Forge for Gitea {
     fn name(&self) -> String {
-        self.repository_url.clone()
+        self.0.repository.clone()
     }
 
-    async fn post_status(&self, commit: &str, context: &str, status: &CommitStatus) -> Result<(), ForgeError> {
-        let body = json!({"state": status.light, "context": context, "description": status.description});
-        self.api.send(self.api.client.post(format!("{}/statuses/{commit}", self.repository_url)).json(&body)).await
+    async fn post_status(&self, subject: Subject<'_>, context: &str, status: &CommitStatus) -> Result<(), ForgeError> {
+        hub::post_status(&self.0, subject.commit, context, status).await
+    }
+
+    async fn pull_requests(&self, base: &str) -> Result<Vec<PullRequest>, ForgeError> {
+        hub::pull_requests(&self.0, base, "limit=50").await
+    }
+
+    async fn put_comment(&self, comment: Comment<'_>) -> Result<i64, ForgeError> {
+        hub::thread(comment.pull, false).put(&self.0, comment).await
     }
 }

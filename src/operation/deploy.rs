@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{Error, valid};
 use crate::definition::Diagnostic;
 use crate::definition::load::{self, Definitions};
+use crate::plan::drift::{self, Drift};
 use crate::plan::{Deployed, Plan, plan};
 use crate::source::{Commit, Repository};
 use crate::store::{Home, Location, Publication, Store};
@@ -25,6 +26,26 @@ pub struct Desired {
     pub commit: Commit,
     pub definitions: Definitions,
     pub warnings: Vec<Diagnostic>,
+}
+
+impl Desired {
+    /// The versions that came from elsewhere or are damaged.
+    fn astray(&self, deployed: &Deployed) -> Vec<Drift> {
+        // Until a commit is published, its differences are its own, and only damage needs looking for.
+        if !deployed.has_published(&self.commit.id) && deployed.current.values().all(|current| current.is_intact) {
+            return Vec::new();
+        }
+        drift::find(&self.commit.id, &self.definitions, deployed).into_iter().filter(Drift::can_be_healed).collect()
+    }
+}
+
+/// What came of holding the store to a commit.
+pub enum Followed {
+    Published(Plan),
+    /// Versions have drifted, and were only reported.
+    Unhealed {
+        serial: i64,
+    },
 }
 
 impl Target {
@@ -54,9 +75,12 @@ impl Target {
         })
     }
 
+    pub(super) fn load_options(&self) -> load::Options {
+        load::Options { environment: self.home.environment.clone(), ..load::Options::default() }
+    }
+
     pub fn read(&self, repository: &Repository, commit: Commit) -> Result<Desired, Error> {
-        let options = load::Options { environment: self.home.environment.clone(), ..load::Options::default() };
-        let (definitions, validation) = valid(load::load(repository.files(&commit)?, &options))?;
+        let (definitions, validation) = valid(load::load(repository.files(&commit)?, &self.load_options()))?;
         Ok(Desired { commit, definitions, warnings: validation.diagnostics })
     }
 
@@ -73,7 +97,8 @@ impl Target {
             }
             None => Deployed::default(),
         };
-        Ok(plan(&desired.definitions, &deployed, self.allow_empty)?)
+        let astray = desired.astray(&deployed);
+        Ok(drift::heal(&desired.definitions, deployed, astray, self.allow_empty)?)
     }
 
     /// What differs between two commits.
@@ -83,13 +108,28 @@ impl Target {
 
     /// Publishes the commit. Returns the plan that was applied, with the store's serial after it.
     pub async fn apply(&self, desired: &Desired, store: &Store) -> Result<Plan, Error> {
+        self.publish(self.plan(desired, Some(store)).await?, desired, store, false).await
+    }
+
+    /// Publishes the head of a controller's branch. Once that is done, only healing can be left to do.
+    pub async fn follow(&self, desired: &Desired, store: &Store, heals: bool) -> Result<Followed, Error> {
+        let was_published = store.commits().await?.contains(&desired.commit.id);
         let plan = self.plan(desired, Some(store)).await?;
+        if !heals && was_published && !plan.healed.is_empty() {
+            store.note_unhealed(&desired.commit.id, &plan.healed, Timestamp::now()).await?;
+            return Ok(Followed::Unhealed { serial: plan.serial });
+        }
+        self.publish(plan, desired, store, true).await.map(Followed::Published)
+    }
+
+    async fn publish(&self, plan: Plan, desired: &Desired, store: &Store, is_followed: bool) -> Result<Plan, Error> {
         let data_root = self.data_root.as_ref().map(|root| root.to_string_lossy());
         let publication = Publication {
             plan: &plan,
             definitions: &desired.definitions,
             home: &self.home,
             adopt: self.adopt,
+            is_followed,
             commit: &desired.commit.id,
             author: &desired.commit.author,
             results_commit: &desired.commit.last_touch,

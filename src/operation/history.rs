@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::inputs::Selection;
 use super::{Error, unknown_task};
 use crate::outcome::{Kept, Run};
+use crate::plan::drift::Override;
 use crate::report::csv::write_whole;
 use crate::store::{Store, TaskRow, VersionRow};
 use crate::value::Value;
@@ -18,13 +19,13 @@ pub async fn tasks(store: Option<&Store>, selection: &Selection) -> Result<Vec<T
     Ok(tasks)
 }
 
-pub async fn versions(store: Option<&Store>, name: &str) -> Result<Vec<VersionRow>, Error> {
+pub async fn versions(store: Option<&Store>, name: &str) -> Result<(Vec<VersionRow>, Vec<Override>), Error> {
     let store = store.ok_or_else(|| unknown_task(name, []))?;
     let versions = store.versions(name).await?;
     if versions.is_empty() {
         require_task(store, name).await?;
     }
-    Ok(versions)
+    Ok((versions, store.overrides(name).await?))
 }
 
 pub async fn runs(store: Option<&Store>, task: Option<&str>, limit: u32) -> Result<Vec<Run>, Error> {

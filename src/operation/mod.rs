@@ -1,9 +1,14 @@
 //! What users can have done. Every entry point calls these, and draws the values that they return.
 
+mod backtest;
 pub mod deploy;
+pub mod drift;
 pub mod history;
 pub mod inputs;
 pub mod local;
+pub mod overrides;
+pub mod preview;
+pub mod pull;
 pub mod review;
 pub mod starter;
 pub mod trigger;
@@ -11,6 +16,7 @@ pub mod worker;
 
 use crate::definition::Diagnostic;
 use crate::definition::load::{Definitions, Loaded};
+use crate::forge::ForgeError;
 use crate::plan::Refusal;
 use crate::source::SourceError;
 use crate::store::StoreError;
@@ -30,6 +36,8 @@ pub enum Error {
     Store(#[from] StoreError),
     #[error(transparent)]
     Source(#[from] SourceError),
+    #[error("the forge could not be asked: {0}")]
+    Forge(#[from] ForgeError),
     /// Something on this machine got in the way, such as a port that is taken.
     #[error("{0}")]
     Environment(String),

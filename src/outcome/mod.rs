@@ -109,6 +109,6 @@ pub fn kept(value: &Value) -> Json {
     }
 }
 
-fn is_cut_short(kept: &Json) -> bool {
+pub fn is_cut_short(kept: &Json) -> bool {
     kept.as_str().is_some_and(|text| text.len() >= LONGEST_KEPT_TEXT && text.ends_with('…'))
 }

@@ -17,9 +17,12 @@ pub enum Light {
     Error,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Topic {
+    Validate,
+    Plan,
+    Preview,
     Sync,
     Results,
 }
@@ -38,12 +41,17 @@ pub struct Standing {
     pub verdict: Option<Verdict>,
     pub awaits_first_run: bool,
     pub is_overdue: bool,
+    pub is_suspended: bool,
     /// Whether a period has failed that no rerun has cleared.
     pub has_failed_period: bool,
     pub awaits_review: bool,
 }
 
 impl Topic {
+    pub fn is_of_pull_request(self) -> bool {
+        matches!(self, Self::Validate | Self::Plan | Self::Preview)
+    }
+
     /// The status's name on the forge.
     pub fn context(self, environment: Option<&str>) -> String {
         ["tallyline"].into_iter().chain(environment).chain([crate::definition::spelling(&self).as_str()]).join("/")
@@ -74,10 +82,13 @@ impl CommitStatus {
 
         let failed = those(&|task| verdict(task) == Some(Verdict::Failed) || task.has_failed_period);
         let unknown = those(&|task| verdict(task) == Some(Verdict::Unknown));
+        let suspended = those(&|task| task.is_suspended);
         let overdue = those(&|task| task.is_overdue);
         let in_review = those(&|task| task.awaits_review);
         if !failed.is_empty() {
             return Self::new(Light::Failure, &listed(&failed, "failed"));
+        } else if !suspended.is_empty() {
+            return Self::new(Light::Error, &listed(&suspended, "suspended"));
         } else if !unknown.is_empty() {
             return Self::new(Light::Error, &listed(&unknown, "could not be checked"));
         } else if !overdue.is_empty() {

@@ -1,19 +1,27 @@
 //! From what Git holds and what is deployed to what must change. A plan is a value; the store applies it.
 
+pub mod access;
+pub mod assessment;
+pub mod checks;
+pub mod drift;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use self::drift::{Drift, Hold};
 use crate::definition::load::Definitions;
-use crate::definition::{Body, Content, Definition, Family, Key, Kind};
+use crate::definition::{Body, Content, Definition, Family, Key, Kind, spelling};
 
 /// The newest version of everything that was ever published.
 #[derive(Debug, Clone, Default)]
 pub struct Deployed {
     /// Counts publications, so that a plan made before one can't be applied after it.
     pub serial: i64,
+    /// The commit that was last published, and the one that a controller last published.
+    pub commits: Vec<String>,
     pub current: BTreeMap<Key, Current>,
 }
 
@@ -24,6 +32,9 @@ pub struct Current {
     /// The definition's [`Content`].
     pub json: String,
     pub is_archived: bool,
+    /// Whether the content is the one that was published.
+    pub is_intact: bool,
+    pub hold: Option<Hold>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -52,6 +63,10 @@ pub struct Change {
 pub struct Plan {
     pub serial: i64,
     pub changes: Vec<Change>,
+    /// The tasks whose rollback or suspension ends, because Git has changed them.
+    pub released: Vec<String>,
+    /// The drift that the changes undo.
+    pub healed: Vec<Drift>,
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -70,19 +85,24 @@ impl Change {
     }
 }
 
+impl Current {
+    pub fn new(kind: Kind, version: i64, json: String) -> Self {
+        Self { kind, version, json, is_archived: false, is_intact: true, hold: None }
+    }
+
+    /// Whether Git's content asks for nothing new: it is what runs, or what a rollback has set aside.
+    fn satisfies(&self, json: &str) -> bool {
+        let is_set_aside = self.hold.as_ref().is_some_and(|hold| hold.is_rollback() && hold.in_git == json);
+        !self.is_archived && (self.json == json || is_set_aside)
+    }
+}
+
 impl Deployed {
     /// What would be deployed if these definitions alone had been published.
     pub fn of(definitions: &Definitions) -> Self {
-        let current = |definition: &Definition| Current {
-            kind: definition.kind(),
-            version: 1,
-            json: definition.content().json,
-            is_archived: false,
-        };
-        Self {
-            serial: 0,
-            current: definitions.iter().map(|definition| (definition.key(), current(definition))).collect(),
-        }
+        let current = |definition: &Definition| Current::new(definition.kind(), 1, definition.content().json);
+        let current = definitions.iter().map(|definition| (definition.key(), current(definition))).collect();
+        Self { current, ..Self::default() }
     }
 }
 
@@ -109,7 +129,24 @@ pub fn plan(desired: &Definitions, deployed: &Deployed, allow_empty: bool) -> Re
         before: Some(current.json.clone()),
         after: None,
     }));
-    Ok(Plan { serial: deployed.serial, changes })
+
+    let is_changed_in_git = |key: &Key, hold: &Hold| {
+        let found = definitions.binary_search_by(|definition| definition.key().cmp(key));
+        found.ok().is_none_or(|index| definitions[index].content().json != hold.in_git)
+    };
+    let released =
+        live().filter(|(key, current)| current.hold.as_ref().is_some_and(|hold| is_changed_in_git(key, hold)));
+    let released = released.map(|(key, _)| key.name.clone()).collect();
+    Ok(Plan { serial: deployed.serial, changes, released, healed: Vec::new() })
+}
+
+/// "1 to create, 2 to update". `is_applied` words it in the past.
+pub fn tally(changes: &[Change], is_applied: bool) -> String {
+    let tallies = [Action::Create, Action::Update, Action::Archive, Action::Restore].into_iter().filter_map(|action| {
+        let (number, verb) = (changes.iter().filter(|change| change.action == action).count(), spelling(&action));
+        (number > 0).then(|| if is_applied { format!("{number} {verb}d") } else { format!("{number} to {verb}") })
+    });
+    if changes.is_empty() { "no changes".to_owned() } else { tallies.collect::<Vec<_>>().join(", ") }
 }
 
 fn change(definition: &Definition, current: Option<&Current>) -> Result<Option<Change>, Refusal> {
@@ -117,11 +154,12 @@ fn change(definition: &Definition, current: Option<&Current>) -> Result<Option<C
     let action = match current {
         None => Action::Create,
         Some(current) if current.is_archived => Action::Restore,
-        Some(current) if current.json == content.json => return Ok(None),
+        Some(current) if current.is_intact && current.satisfies(&content.json) => return Ok(None),
         Some(_) => Action::Update,
     };
     let name = definition.metadata().name.clone();
-    let before = current.and_then(|current| Definition::from_json(&current.json).ok());
+    let before =
+        current.filter(|current| current.is_intact).and_then(|current| Definition::from_json(&current.json).ok());
     if let (Some(was), Some(now)) = (before.as_ref().and_then(locked_target), locked_target(definition))
         && was != now
     {
@@ -149,7 +187,7 @@ mod tests {
     use crate::definition::load::{Files, Options, load};
 
     /// A comparison for each (name, table, tolerance), with their resource.
-    fn desired(tasks: &[(&str, &str, u8)]) -> Definitions {
+    pub fn desired(tasks: &[(&str, &str, u8)]) -> Definitions {
         let mut yaml =
             "{apiVersion: tallyline/v1, kind: Resource, metadata: {name: db}, spec: {type: sqlite, path: x}}"
                 .to_owned();
@@ -160,9 +198,13 @@ mod tests {
                  tolerance: {tolerance}}}}}"
             );
         }
-        load(Files { contents: vec![("a.yaml".into(), yaml.into())], ..Files::default() }, &Options::default())
-            .definitions
-            .unwrap()
+        definitions(&yaml)
+    }
+
+    pub fn definitions(yaml: &str) -> Definitions {
+        let loaded =
+            load(Files { contents: vec![("a.yaml".into(), yaml.into())], ..Files::default() }, &Options::default());
+        loaded.definitions.unwrap_or_else(|| panic!("{:?}", loaded.diagnostics))
     }
 
     fn apply(deployed: &mut Deployed, desired: &Definitions) -> Vec<(Action, String, i64)> {
@@ -170,7 +212,7 @@ mod tests {
         for change in &changes {
             let json = change.after.clone().map(|content| content.json).or(change.before.clone()).unwrap();
             let current =
-                Current { kind: change.kind, version: change.version, json, is_archived: change.after.is_none() };
+                Current { is_archived: change.after.is_none(), ..Current::new(change.kind, change.version, json) };
             deployed.current.insert(change.key(), current);
         }
         changes.into_iter().map(|change| (change.action, change.name, change.version)).collect()

@@ -7,6 +7,7 @@ use super::run::{details, marks, standing};
 use super::style::{BOLD, DIM, PLAIN, RED, header, of_verdict, paint, table};
 use crate::definition::spelling;
 use crate::outcome::Run;
+use crate::plan::drift::Override;
 use crate::store::{TaskRow, VersionRow};
 use crate::value::Value;
 
@@ -20,6 +21,7 @@ pub fn tasks(tasks: &[TaskRow]) -> String {
     }
     let row = |task: &TaskRow| {
         let verdict = match (task.verdict, task.failed_period_ends.first()) {
+            _ if task.suspended => (RED, "suspended".to_owned()),
             _ if task.overdue => (RED, "overdue".to_owned()),
             (_, Some(end)) => (RED, format!("failed for the period up to {end}")),
             (verdict, None) => (of_verdict(verdict), verdict.as_ref().map_or("no run yet".to_owned(), spelling)),
@@ -41,16 +43,18 @@ pub fn tasks(tasks: &[TaskRow]) -> String {
     )
 }
 
-/// Each version, newest first, with what it changed.
-pub fn versions(versions: &[VersionRow]) -> String {
+/// Each version, newest first, with what it changed, after the task's overrides.
+pub fn versions(versions: &[VersionRow], overrides: &[Override]) -> String {
     let entry = |(index, version): (usize, &VersionRow)| {
         let origin =
             format!("commit {:.7} by {}, published {}", version.commit, version.author, when(version.created_at));
+        let origin = [origin].into_iter().chain(version.note.clone()).join("; ");
         let before = versions.get(index + 1).map(|earlier| earlier.definition.to_string());
         let diff = super::plan::diff(before.as_deref(), &version.definition.to_string());
         format!("{} {}\n{diff}", paint(BOLD, format!("Version {}", version.version)), paint(DIM, origin))
     };
-    versions.iter().enumerate().map(entry).join("\n")
+    let overrides = table("", overrides.iter().map(|held| vec![(DIM, when(held.at)), (PLAIN, held.to_string())]));
+    Some(overrides).filter(|text| !text.is_empty()).into_iter().chain(versions.iter().enumerate().map(entry)).join("\n")
 }
 
 pub fn runs(runs: &[Run]) -> String {

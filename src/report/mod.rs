@@ -1,8 +1,10 @@
 //! Draws values for people. Nothing here decides anything, so no two views can disagree.
 
 pub mod checklist;
+pub mod comment;
 pub mod csv;
 pub mod diagnostics;
+pub mod drift;
 pub mod history;
 pub mod markdown;
 pub mod plan;

@@ -4,22 +4,12 @@ use similar::{ChangeTag, TextDiff};
 
 use super::style::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint};
 use crate::definition::spelling;
-use crate::plan::{Action, Change};
+use crate::plan::{Action, Change, tally};
 
 /// The changes as a coloured diff, and their tally. `is_applied` words it in the past.
 pub fn text(changes: &[Change], revision: &str, is_applied: bool) -> String {
     let mut out: String = changes.iter().map(change).collect();
-    let tallies = [Action::Create, Action::Update, Action::Archive, Action::Restore].into_iter().filter_map(|action| {
-        let number = changes.iter().filter(|change| change.action == action).count();
-        (number > 0).then(|| {
-            if is_applied {
-                format!("{number} {}d", spelling(&action))
-            } else {
-                format!("{number} to {}", spelling(&action))
-            }
-        })
-    });
-    let tally = if changes.is_empty() { "no changes".to_owned() } else { tallies.collect_vec().join(", ") };
+    let tally = tally(changes, is_applied);
     out += &paint(BOLD, format!("{} {revision:.7}: {tally}", if is_applied { "Published" } else { "Plan for" }));
     out + "\n"
 }

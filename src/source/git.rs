@@ -3,6 +3,7 @@ use std::path::{Component, Path, PathBuf};
 use git2::{ErrorCode, IndexAddOption, RepositoryInitOptions, Signature, StatusOptions};
 use itertools::Itertools;
 
+use super::merge::{self, Merge};
 use super::remote::{Credentials, Remote};
 use super::{SourceError, tree};
 use crate::definition::load::Files;
@@ -40,6 +41,18 @@ impl Repository {
         let root = git.workdir().and_then(|root| root.canonicalize().ok());
         let inside = root.and_then(|root| folder.strip_prefix(root).ok().map(Path::to_owned)).unwrap_or_default();
         Ok(Self { path: normalize(&inside.join(path))?, git, remote: None })
+    }
+
+    /// The same repository, for use on another thread.
+    pub fn second_handle(&self) -> Result<Self, SourceError> {
+        Ok(Self { git: git2::Repository::open(self.git.path())?, remote: self.remote.clone(), path: self.path.clone() })
+    }
+
+    /// Replaces a token that will expire.
+    pub fn set_token(&mut self, token: String) {
+        if let Some(remote) = &mut self.remote {
+            remote.credentials.token = Some(token);
+        }
     }
 
     /// The URL without credentials, or the folder.
@@ -96,10 +109,10 @@ impl Repository {
             }
             _ => error.into(),
         })?;
-        let folder = tree::folder_id(&commit, &self.path)?;
+        let folder = tree::folder_id(&commit.tree()?, &self.path)?;
         let mut last_touch = commit.clone();
         while let Ok(parent) = last_touch.parent(0)
-            && tree::folder_id(&parent, &self.path)? == folder
+            && tree::folder_id(&parent.tree()?, &self.path)? == folder
         {
             last_touch = parent;
         }
@@ -108,7 +121,20 @@ impl Repository {
     }
 
     pub fn files(&self, commit: &Commit) -> Result<Files, SourceError> {
-        tree::read(&self.git, &self.git.revparse_single(&commit.id)?.peel_to_commit()?, &self.path)
+        tree::read(&self.git, &self.git.revparse_single(&commit.id)?.peel_to_tree()?, &self.path)
+    }
+
+    /// The result of merging the commit `head` into `base`. If `head` is not here yet, `reference` is fetched for it.
+    pub fn merge(&self, base: &str, head: &str, reference: &str) -> Result<Merge, SourceError> {
+        let is_here = || self.git.revparse_single(head).is_ok();
+        if let Some(remote) = self.remote.as_ref().filter(|_| !is_here()) {
+            remote.fetch(&self.git, &[&format!("+{reference}:{reference}")])?;
+        }
+        if is_here() {
+            merge::merge(&self.git, base, head, &self.path)
+        } else {
+            Err(SourceError::NoCommit(head.to_owned()))
+        }
     }
 
     /// Whether a YAML file on disk differs from the last commit.

@@ -2,12 +2,14 @@
 
 pub mod folder;
 mod git;
+mod merge;
 mod remote;
 mod selection;
 mod tree;
 mod watch;
 
 pub use git::{Commit, Repository, commit_new_repository};
+pub use merge::Merge;
 pub use remote::Credentials;
 pub use watch::{Watch, watch};
 

@@ -1,7 +1,7 @@
 //! Fetches over HTTPS with a token, or over SSH with a verified host key.
 
 use std::path::PathBuf;
-use std::sync::Once;
+use std::sync::{Arc, Once};
 
 use git2::{AutotagOption, Cred, CredentialType, Direction, ErrorClass, ErrorCode, FetchOptions, FetchPrune};
 use git2::{ProxyOptions, RemoteCallbacks, RemoteRedirect};
@@ -20,11 +20,12 @@ pub struct Credentials {
     pub ssh_key: Option<PathBuf>,
 }
 
+#[derive(Clone)]
 pub struct Remote {
     url: String,
-    credentials: Credentials,
+    pub credentials: Credentials,
     /// A copy that starts empty can't hold a lock or half a pack from a crash.
-    _copy: TempDir,
+    _copy: Arc<TempDir>,
 }
 
 impl Remote {
@@ -43,7 +44,7 @@ impl Remote {
         let copy = TempDir::with_prefix("tallyline-")
             .map_err(|cause| SourceError::Unreadable { path: "a temporary folder".into(), cause })?;
         let git = git2::Repository::init_bare(copy.path())?;
-        Ok((Self { url: url.to_owned(), credentials, _copy: copy }, git))
+        Ok((Self { url: url.to_owned(), credentials, _copy: Arc::new(copy) }, git))
     }
 
     /// The URL without a user or password, and spelt one way.
@@ -69,6 +70,8 @@ impl Remote {
         options.remote_callbacks(self.callbacks()).proxy_options(proxy()).prune(FetchPrune::On);
         // A redirect to another host would be sent the token.
         options.download_tags(AutotagOption::None).follow_redirects(RemoteRedirect::None);
+        // Two handles may fetch at once, and would meet at that file's lock.
+        options.update_fetchhead(false);
         git.remote_anonymous(&self.url)
             .and_then(|mut remote| remote.fetch(refspecs, Some(&mut options), None))
             .map_err(|error| self.explain(&error))

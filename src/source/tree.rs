@@ -8,20 +8,20 @@ use super::SourceError;
 use super::selection::{Entry, IGNORE_FILE, Selection};
 use crate::definition::load::Files;
 
-/// The id of the folder `path` in a commit's tree, if it is there.
-pub fn folder_id(commit: &git2::Commit, path: &str) -> Result<Option<Oid>, git2::Error> {
+/// The id of the folder `path` in a tree, if it is there.
+pub fn folder_id(tree: &Tree, path: &str) -> Result<Option<Oid>, git2::Error> {
     if path.is_empty() {
-        return Ok(Some(commit.tree_id()));
+        return Ok(Some(tree.id()));
     }
-    match commit.tree()?.get_path(Path::new(path)) {
+    match tree.get_path(Path::new(path)) {
         Ok(entry) => Ok((entry.kind() == Some(ObjectType::Tree)).then(|| entry.id())),
         Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
         Err(error) => Err(error),
     }
 }
 
-pub fn read(git: &Repository, commit: &git2::Commit, path: &str) -> Result<Files, SourceError> {
-    let Some(root) = folder_id(commit, path)? else { return Ok(Files::default()) };
+pub fn read(git: &Repository, tree: &Tree, path: &str) -> Result<Files, SourceError> {
+    let Some(root) = folder_id(tree, path)? else { return Ok(Files::default()) };
     let root = git.find_tree(root)?;
     let rules = root.get_name(IGNORE_FILE).and_then(|entry| git.find_blob(entry.id()).ok());
     let mut selection = Selection::new(path, rules.as_ref().map_or(b"", |blob| blob.content()));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use sqlx::{AnyConnection, query_as, query_scalar};
 
-use super::{Store, StoreError, word};
+use super::{Store, StoreError, overrides, word};
 use crate::definition::{Content, Definition, Key, Resources, Task};
 use crate::plan::{Current, Deployed};
 
@@ -35,15 +35,26 @@ impl Store {
     pub async fn deployed(&self) -> Result<Deployed, StoreError> {
         let mut snapshot = self.pool.begin().await?;
         let serial = query_scalar("SELECT serial FROM store").fetch_one(&mut *snapshot).await?;
-        let sql = "SELECT family, name, kind, version, content, is_archived FROM deployed JOIN versions USING (family, name, version)";
-        let rows: Vec<(String, String, String, i64, String, i64)> = query_as(sql).fetch_all(&mut *snapshot).await?;
-        let current = rows.into_iter().map(|(family, name, kind, version, json, is_archived)| {
+        let sql = "SELECT family, name, kind, version, content, hash, is_archived FROM deployed JOIN versions USING (family, name, version)";
+        let rows: Vec<(String, String, String, i64, String, String, i64)> =
+            query_as(sql).fetch_all(&mut *snapshot).await?;
+        let current = rows.into_iter().map(|(family, name, kind, version, json, hash, is_archived)| {
+            let (is_archived, is_intact) = (is_archived != 0, Content::hash_of(&json) == hash);
             Ok((
                 Key { family: word(family)?, name },
-                Current { kind: word(kind)?, version, json, is_archived: is_archived != 0 },
+                Current { is_archived, is_intact, ..Current::new(word(kind)?, version, json) },
             ))
         });
-        Ok(Deployed { serial, current: current.collect::<Result<_, StoreError>>()? })
+        let mut current: BTreeMap<Key, Current> = current.collect::<Result<_, StoreError>>()?;
+        for (key, hold) in overrides::holds(&mut snapshot).await? {
+            current.entry(key).and_modify(|current| current.hold = Some(hold));
+        }
+        Ok(Deployed { serial, commits: commits(&mut snapshot).await?, current })
+    }
+
+    /// The commit that was last published, and the one that a controller last published.
+    pub async fn commits(&self) -> Result<Vec<String>, StoreError> {
+        commits(&mut *self.pool.acquire().await?).await
     }
 
     pub async fn deployment(&self) -> Result<Arc<Deployment>, StoreError> {
@@ -61,6 +72,12 @@ impl Store {
         }
         Ok(cached.clone())
     }
+}
+
+async fn commits(connection: &mut AnyConnection) -> Result<Vec<String>, StoreError> {
+    let sql = "SELECT published_commit, followed_commit FROM store";
+    let (published, followed): (Option<String>, Option<String>) = query_as(sql).fetch_one(connection).await?;
+    Ok(published.into_iter().chain(followed).collect())
 }
 
 /// Leaves out a version whose content is not what was published. Its runs then fail, and say why.

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 use sqlx::{AssertSqlSafe, query_as, query_scalar};
 
+use super::overrides::SUSPENDED;
 use super::standing::{IS_OVERDUE, overdue_before};
 use super::{Store, StoreError, time, word};
 use crate::definition::{Kind, Status};
@@ -26,6 +27,7 @@ pub struct TaskRow {
     #[schemars(with = "Option<String>")]
     pub next_run: Option<Timestamp>,
     pub overdue: bool,
+    pub suspended: bool,
     /// Of the latest run that counts, and that run's id.
     pub verdict: Option<Verdict>,
     pub latest_run: Option<i64>,
@@ -43,6 +45,8 @@ pub struct VersionRow {
     pub author: String,
     #[schemars(with = "String")]
     pub created_at: Timestamp,
+    /// Why it was made, if not for a change in Git.
+    pub note: Option<String>,
     /// SHA-256 of the definition's stored form.
     pub hash: String,
     pub definition: Json,
@@ -63,6 +67,7 @@ impl Store {
             query_as("SELECT task, period FROM failed_periods ORDER BY period").fetch_all(&mut *snapshot).await?;
         let mut periods =
             itertools::Itertools::into_group_map(periods.into_iter().map(|(task, end)| (task, time(end))));
+        let suspended: Vec<String> = query_scalar(SUSPENDED).fetch_all(&mut *snapshot).await?;
         let mut tasks = Vec::new();
         for (name, first_author, next_slot, is_overdue, verdict, latest_run) in rows {
             let Some(published) = deployment.tasks.get(&name) else { continue };
@@ -77,6 +82,7 @@ impl Store {
                 schedule: settings.schedule.as_deref().map(ToString::to_string),
                 next_run: next_slot.map(time),
                 overdue: is_overdue != 0,
+                suspended: suspended.contains(&name),
                 verdict: verdict.map(word).transpose()?,
                 latest_run,
                 failed_period_ends: periods.remove(&name).unwrap_or_default(),
@@ -93,12 +99,12 @@ impl Store {
 
     /// The versions of the task with this name, else of the Resource or Template, newest first.
     pub async fn versions(&self, name: &str) -> Result<Vec<VersionRow>, StoreError> {
-        let sql = "SELECT version, kind, commit_id, author, created_at, hash, content FROM versions \
+        let sql = "SELECT version, kind, commit_id, author, created_at, note, hash, content FROM versions \
                    WHERE name = $1 AND family = (SELECT family FROM deployed WHERE name = $1 ORDER BY family <> 'task', family LIMIT 1) \
                    ORDER BY version DESC";
-        let rows: Vec<(i64, String, String, String, i64, String, String)> =
-            query_as(sql).bind(name).fetch_all(&self.pool).await?;
-        let versions = rows.into_iter().map(|(version, kind, commit, author, created_at, hash, content)| {
+        type Row = (i64, String, String, String, i64, Option<String>, String, String);
+        let rows: Vec<Row> = query_as(sql).bind(name).fetch_all(&self.pool).await?;
+        let versions = rows.into_iter().map(|(version, kind, commit, author, created_at, note, hash, content)| {
             let definition = serde_json::from_str(&content).unwrap_or(Json::String(content));
             Ok(VersionRow {
                 version,
@@ -106,6 +112,7 @@ impl Store {
                 commit,
                 author,
                 created_at: time(created_at),
+                note,
                 hash,
                 definition,
             })

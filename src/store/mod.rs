@@ -5,10 +5,13 @@ mod history;
 mod migrate;
 mod open;
 mod outbox;
+mod overrides;
 mod publish;
+mod pulls;
 mod queue;
 mod review;
 mod standing;
+mod sync;
 
 #[cfg(test)]
 mod tests;
@@ -26,6 +29,7 @@ pub use history::{TaskRow, VersionRow};
 pub use open::Location;
 pub use outbox::Outgoing;
 pub use publish::{Home, Publication};
+pub use pulls::{KnownPull, OutgoingComment, PullReport};
 pub use queue::{Claimed, LEASE, WorkerId};
 pub use review::Desk;
 

@@ -5,7 +5,7 @@ use sqlx::{AnyConnection, query, query_as, query_scalar};
 
 use super::{Store, StoreError, time, word};
 use crate::definition::spelling;
-use crate::outcome::status::{CommitStatus, Light, Topic};
+use crate::outcome::status::{CommitStatus, Topic};
 
 /// A forge may never take a status, as for a commit that was not pushed. Only those of the live commit are tried for ever.
 const GIVE_UP_AFTER: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -18,6 +18,9 @@ pub struct Outgoing {
     pub status: CommitStatus,
     pub attempts: u32,
     pub next_attempt: Timestamp,
+    /// The pull request whose head the commit is, and its branch unless that is in a fork.
+    pub pull: Option<i64>,
+    pub branch: Option<String>,
 }
 
 pub(super) async fn set(
@@ -28,7 +31,7 @@ pub(super) async fn set(
     now: Timestamp,
 ) -> Result<(), StoreError> {
     query(
-        "INSERT INTO statuses VALUES ($1, $2, $3, $4, $5, NULL, 0, $5) ON CONFLICT (commit_id, topic) DO UPDATE \
+        "INSERT INTO statuses VALUES ($1, $2, $3, $4, $5, NULL, 0, $5, NULL, NULL) ON CONFLICT (commit_id, topic) DO UPDATE \
          SET light = $3, description = $4, changed_at = $5, \
            next_attempt = CASE WHEN statuses.posted = $3 || $4 THEN NULL ELSE COALESCE(statuses.next_attempt, $5) END \
          WHERE statuses.light <> $3 OR statuses.description <> $4",
@@ -47,22 +50,24 @@ pub(super) async fn set(
 pub(super) async fn end_pending(
     write: &mut AnyConnection,
     commit: &str,
-    successor: &str,
+    topic: Topic,
+    status: &CommitStatus,
     now: Timestamp,
 ) -> Result<(), StoreError> {
-    let sql = "SELECT light FROM statuses WHERE commit_id = $1 AND topic = 'results' AND light = 'pending'";
-    let pending: Option<String> = query_scalar(sql).bind(commit).fetch_optional(&mut *write).await?;
-    let status = CommitStatus::new(Light::Error, &format!("Replaced by {successor:.7} before its checks had run"));
-    if pending.is_some() { set(write, commit, Topic::Results, &status, now).await } else { Ok(()) }
+    let sql = "SELECT light FROM statuses WHERE commit_id = $1 AND topic = $2 AND light = 'pending'";
+    let pending: Option<String> =
+        query_scalar(sql).bind(commit).bind(spelling(&topic)).fetch_optional(&mut *write).await?;
+    if pending.is_some() { set(write, commit, topic, status, now).await } else { Ok(()) }
 }
 
 impl Store {
-    /// Notes where statuses go. A new target is told the live commit's statuses again.
+    /// Notes where statuses go. A new target is told the statuses of the live commit and of open pull requests again.
     pub async fn direct_statuses_to(&self, target: &str, now: Timestamp) -> Result<(), StoreError> {
         let mut write = self.write().await?;
         query(
             "UPDATE statuses SET posted = NULL, attempts = 0, next_attempt = $2 WHERE EXISTS \
-             (SELECT 1 FROM store WHERE status_target <> $1 AND commit_id IN (published_commit, results_commit))",
+             (SELECT 1 FROM store WHERE status_target <> $1 \
+              AND (commit_id IN (published_commit, results_commit) OR commit_id IN (SELECT head FROM pulls)))",
         )
         .bind(target)
         .bind(now.as_millisecond())
@@ -74,20 +79,31 @@ impl Store {
 
     /// The statuses that wait, the most urgent first.
     pub async fn outgoing(&self) -> Result<Vec<Outgoing>, StoreError> {
-        let sql = "SELECT commit_id, topic, light, description, attempts, next_attempt FROM statuses \
+        let sql = "SELECT commit_id, topic, light, description, attempts, next_attempt, pull, branch FROM statuses \
                    WHERE next_attempt IS NOT NULL ORDER BY next_attempt, topic DESC LIMIT 100";
-        let rows: Vec<(String, String, String, String, i64, i64)> = query_as(sql).fetch_all(&self.pool).await?;
-        let outgoing = rows.into_iter().map(|(commit, topic, light, description, attempts, next_attempt)| {
-            let status = CommitStatus { light: word(light)?, description };
-            Ok(Outgoing {
-                commit,
-                topic: word(topic)?,
-                status,
-                attempts: attempts as u32,
-                next_attempt: time(next_attempt),
-            })
-        });
+        type Row = (String, String, String, String, i64, i64, Option<i64>, Option<String>);
+        let rows: Vec<Row> = query_as(sql).fetch_all(&self.pool).await?;
+        let outgoing =
+            rows.into_iter().map(|(commit, topic, light, description, attempts, next_attempt, pull, branch)| {
+                let status = CommitStatus { light: word(light)?, description };
+                Ok(Outgoing {
+                    commit,
+                    topic: word(topic)?,
+                    status,
+                    attempts: attempts as u32,
+                    next_attempt: time(next_attempt),
+                    pull,
+                    branch,
+                })
+            });
         outgoing.collect()
+    }
+
+    pub async fn is_still_wanted(&self, outgoing: &Outgoing) -> Result<bool, StoreError> {
+        let sql = "SELECT light || description FROM statuses WHERE commit_id = $1 AND topic = $2";
+        let wanted: String =
+            query_scalar(sql).bind(&outgoing.commit).bind(spelling(&outgoing.topic)).fetch_one(&self.pool).await?;
+        Ok(wanted == spelling(&outgoing.status.light) + &outgoing.status.description)
     }
 
     /// Notes what the forge was told. If the status has changed meanwhile, it stays in the outbox.

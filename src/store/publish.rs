@@ -6,11 +6,12 @@ use std::fmt;
 use jiff::Timestamp;
 use sqlx::{AnyConnection, query, query_as};
 
-use super::{Store, StoreError, outbox, standing};
+use super::{Store, StoreError, outbox, overrides, standing, sync};
 use crate::definition::load::Definitions;
-use crate::definition::{Family, Task, spelling};
-use crate::outcome::status::{CommitStatus, Light, Topic, count};
-use crate::plan::{Change, Plan};
+use crate::definition::{Content, Family, Kind, Task, spelling};
+use crate::outcome::status::{CommitStatus, Light, Topic};
+use crate::plan::drift::OverrideAction;
+use crate::plan::{Action, Change, Plan};
 
 /// The one repository, path and environment that a store belongs to.
 #[derive(Debug, Clone, PartialEq)]
@@ -26,6 +27,8 @@ pub struct Publication<'a> {
     pub home: &'a Home,
     /// Takes the store over if it belongs elsewhere.
     pub adopt: bool,
+    /// Whether a controller publishes it, as the head of its branch.
+    pub is_followed: bool,
     pub commit: &'a str,
     pub author: &'a str,
     /// The newest commit that touches the definitions path.
@@ -80,7 +83,10 @@ impl Store {
             check_home(&mut write, home).await?;
         }
         let is_new_commit = published.as_deref() != Some(commit);
-        let is_news = is_new_commit || !plan.changes.is_empty() || data_root.as_deref() != publication.data_root;
+        let is_news = is_new_commit
+            || !plan.changes.is_empty()
+            || !plan.released.is_empty()
+            || data_root.as_deref() != publication.data_root;
         let serial = serial + i64::from(is_news);
         query("UPDATE store SET serial = $1, repository = $2, path = $3, environment = $4, data_root = $5, published_commit = $6, results_commit = $7")
             .bind(serial)
@@ -114,17 +120,21 @@ impl Store {
             }
         }
 
-        let live = count(definitions.tasks().count(), "task");
-        outbox::set(
-            &mut write,
-            commit,
-            Topic::Sync,
-            &CommitStatus::new(Light::Success, &format!("Published: {live}")),
-            now,
-        )
-        .await?;
+        if publication.is_followed {
+            let sql =
+                "DELETE FROM drift WHERE is_healed = 1 AND EXISTS (SELECT 1 FROM store WHERE followed_commit <> $1)";
+            query(sql).bind(commit).execute(&mut *write).await?;
+            query("UPDATE store SET followed_commit = $1").bind(commit).execute(&mut *write).await?;
+        }
+        for task in &plan.released {
+            overrides::end(&mut write, task, None).await?;
+        }
+        sync::clear_unhealed(&mut write).await?;
+        sync::add(&mut write, &plan.healed, true).await?;
+        sync::report(&mut write, Some(commit), now).await?;
         if let Some(earlier) = results.filter(|earlier| earlier != publication.results_commit) {
-            outbox::end_pending(&mut write, &earlier, commit, now).await?;
+            let status = CommitStatus::new(Light::Error, &format!("Replaced by {commit:.7} before its checks had run"));
+            outbox::end_pending(&mut write, &earlier, Topic::Results, &status, now).await?;
         }
         standing::report(&mut write, now).await?;
         write.commit().await.map(|()| serial)
@@ -144,35 +154,71 @@ async fn record(
     publication: &Publication<'_>,
     now: Timestamp,
 ) -> Result<(), StoreError> {
-    let family = spelling(&change.kind.family());
-    if let Some(content) = &change.after {
-        query("INSERT INTO versions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)")
-            .bind(&family)
-            .bind(&change.name)
-            .bind(change.version)
-            .bind(change.kind.as_str())
-            .bind(&content.json)
-            .bind(&content.hash)
-            .bind(publication.commit)
-            .bind(publication.author)
-            .bind(now.as_millisecond())
-            .execute(&mut *write)
-            .await?;
-    } else if change.kind.family() == Family::Task {
-        query("DELETE FROM tasks WHERE name = $1").bind(&change.name).execute(&mut *write).await?;
+    let Publication { plan, commit, author, .. } = *publication;
+    let (family, name) = (change.kind.family(), &change.name);
+    if family == Family::Task && change.action == Action::Update {
+        overrides::end(write, name, Some(OverrideAction::Rollback)).await?;
     }
-    query("INSERT INTO deployed VALUES ($1, $2, $3, $4) ON CONFLICT (family, name) DO UPDATE SET version = $3, is_archived = $4")
+    if let Some(content) = &change.after {
+        let healed = plan.healed.iter().find(|drift| drift.name == *name && drift.kind.family() == family);
+        let origin = Origin { commit, author, note: healed.map(|drift| format!("healed: {}", drift.reason)), at: now };
+        return add_version(write, change.kind, name, content, origin).await;
+    } else if family == Family::Task {
+        query("DELETE FROM tasks WHERE name = $1").bind(name).execute(&mut *write).await?;
+    }
+    let sql = "UPDATE deployed SET is_archived = 1 WHERE family = $1 AND name = $2";
+    query(sql).bind(spelling(&family)).bind(name).execute(write).await?;
+    Ok(())
+}
+
+/// Where a version comes from.
+pub(super) struct Origin<'a> {
+    pub commit: &'a str,
+    pub author: &'a str,
+    pub note: Option<String>,
+    pub at: Timestamp,
+}
+
+/// Makes a definition's next version, and deploys it. The number comes from the history, which an edit can't wind back.
+pub(super) async fn add_version(
+    write: &mut AnyConnection,
+    kind: Kind,
+    name: &str,
+    content: &Content,
+    origin: Origin<'_>,
+) -> Result<(), StoreError> {
+    let family = spelling(&kind.family());
+    let version: i64 = sqlx::query_scalar(
+        "INSERT INTO versions SELECT $1, $2, COALESCE(MAX(version), 0) + 1, $3, $4, $5, $6, $7, $8, $9 \
+         FROM versions WHERE family = $1 AND name = $2 RETURNING version",
+    )
+    .bind(&family)
+    .bind(name)
+    .bind(kind.as_str())
+    .bind(&content.json)
+    .bind(&content.hash)
+    .bind(origin.commit)
+    .bind(origin.author)
+    .bind(origin.at.as_millisecond())
+    .bind(origin.note)
+    .fetch_one(&mut *write)
+    .await?;
+    query("INSERT INTO deployed VALUES ($1, $2, $3, 0) ON CONFLICT (family, name) DO UPDATE SET version = $3, is_archived = 0")
         .bind(&family)
-        .bind(&change.name)
-        .bind(change.version)
-        .bind(i64::from(change.after.is_none()))
+        .bind(name)
+        .bind(version)
         .execute(write)
         .await?;
     Ok(())
 }
 
 /// Sets a task up for its new version. It keeps its slots unless its schedule changed, and keeps a bad verdict until it runs.
-async fn renew(write: &mut AnyConnection, task: &Task, serial: i64, now: Timestamp) -> Result<(), StoreError> {
+pub(super) async fn renew(
+    write: &mut AnyConnection,
+    task: &Task,
+    serial: i64,
+    now: Timestamp,
+) -> Result<(), StoreError> {
     let settings = &task.settings;
     let zone = &settings.timezone.0;
     let schedule = settings.schedule.as_deref().filter(|_| !task.is_draft());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use sqlx::{AnyConnection, query, query_as, query_scalar};
 
-use super::{Deployment, Published, Store, StoreError, review, standing, time};
+use super::{Deployment, Published, Store, StoreError, overrides, review, standing, time};
 use crate::definition::spelling;
 use crate::outcome::{Request, Run, RunResult, State, Trigger};
 use crate::sql::variable::Exports;
@@ -67,9 +67,9 @@ impl Store {
     /// When a controller next has something to queue or to claim, as far as is known now.
     pub async fn next_work(&self, now: Timestamp) -> Result<Option<Timestamp>, StoreError> {
         let sql = "SELECT CASE \
-            WHEN EXISTS (SELECT 1 FROM tasks WHERE awaits_first_run = 1 AND name NOT IN (SELECT task FROM queue)) \
+            WHEN EXISTS (SELECT 1 FROM tasks WHERE awaits_first_run = 1 AND name NOT IN (SELECT task FROM held_back)) \
               OR EXISTS (SELECT 1 FROM queue WHERE COALESCE(worker, '') NOT IN (SELECT id FROM workers WHERE alive_until > $1)) THEN $1 \
-            ELSE (SELECT next_slot FROM tasks WHERE next_slot IS NOT NULL AND name NOT IN (SELECT task FROM queue) ORDER BY next_slot LIMIT 1) END";
+            ELSE (SELECT next_slot FROM tasks WHERE next_slot IS NOT NULL AND name NOT IN (SELECT task FROM held_back) ORDER BY next_slot LIMIT 1) END";
         let next: Option<i64> = query_scalar(sql).bind(now.as_millisecond()).fetch_one(&self.pool).await?;
         Ok(next.map(time))
     }
@@ -93,10 +93,11 @@ impl Store {
                 query_scalar("SELECT document FROM runs WHERE id = $1").bind(id).fetch_one(&mut *write).await?;
             let queued: Run = serde_json::from_str(&document)?;
             let published = deployment.tasks.get(&queued.task);
-            let Some(published) =
-                published.filter(|found| !found.task.is_draft() || queued.request.trigger == Trigger::Manual)
-            else {
-                let result = RunResult::without_checks(State::Skipped, Some("the task is no longer active".to_owned()));
+            let suspension = overrides::suspension(&mut write, &queued.task).await?;
+            let may_run = |found: &&Published| !found.task.is_draft() || queued.request.trigger == Trigger::Manual;
+            let Some(published) = published.filter(may_run).filter(|_| suspension.is_none()) else {
+                let why = suspension.map_or("no longer active".to_owned(), |suspension| suspension.to_string());
+                let result = RunResult::without_checks(State::Skipped, Some(format!("the task is {why}")));
                 query("DELETE FROM queue WHERE run = $1").bind(id).execute(&mut *write).await?;
                 save(&mut write, &Run { finished_at: Some(now), result, ..queued }).await?;
                 continue;
@@ -179,7 +180,7 @@ async fn renew_lease(write: &mut AnyConnection, worker: &WorkerId, now: Timestam
 /// Queues first runs and slots. A task with a run under way waits, so its slots pile up into one catch-up run.
 async fn enqueue_due(write: &mut AnyConnection, deployment: &Deployment, now: Timestamp) -> Result<(), StoreError> {
     let sql = "SELECT name, next_slot, awaits_first_run FROM tasks \
-               WHERE (next_slot <= $1 OR awaits_first_run = 1) AND name NOT IN (SELECT task FROM queue) ORDER BY name";
+               WHERE (next_slot <= $1 OR awaits_first_run = 1) AND name NOT IN (SELECT task FROM held_back) ORDER BY name";
     let due: Vec<(String, Option<i64>, i64)> = query_as(sql).bind(now.as_millisecond()).fetch_all(&mut *write).await?;
     let mut runs = Vec::new();
     for (name, next_slot, awaits_first_run) in due {

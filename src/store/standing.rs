@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use sqlx::{AnyConnection, AssertSqlSafe, query, query_as};
 
-use super::{Store, StoreError, outbox, review, word};
+use super::overrides::SUSPENDED;
+use super::{Store, StoreError, outbox, overrides, review, word};
 use crate::definition::spelling;
 use crate::outcome::status::{CommitStatus, Standing, Topic};
 use crate::outcome::{Run, State, Verdict};
@@ -61,13 +62,14 @@ pub(super) async fn report(write: &mut AnyConnection, now: Timestamp) -> Result<
     let sql = format!(
         "SELECT * FROM (SELECT name, latest_verdict, awaits_first_run, CASE WHEN {IS_OVERDUE} THEN 1 ELSE 0 END AS is_overdue, \
            CASE WHEN name IN (SELECT task FROM failed_periods) THEN 1 ELSE 0 END AS has_failed_period, \
+           CASE WHEN name IN ({SUSPENDED}) THEN 1 ELSE 0 END AS is_suspended, \
            CASE WHEN name IN (SELECT task FROM reviews WHERE deadline IS NOT NULL) THEN 1 ELSE 0 END AS awaits_review FROM tasks WHERE is_draft = 0) AS t \
-         WHERE COALESCE(latest_verdict, '') <> 'passed' OR awaits_first_run + is_overdue + has_failed_period + awaits_review > 0"
+         WHERE COALESCE(latest_verdict, '') <> 'passed' OR awaits_first_run + is_overdue + has_failed_period + is_suspended + awaits_review > 0"
     );
-    let rows: Vec<(String, Option<String>, i64, i64, i64, i64)> =
-        query_as(AssertSqlSafe(sql)).bind(overdue_before(now)).fetch_all(&mut *write).await?;
+    type Row = (String, Option<String>, i64, i64, i64, i64, i64);
+    let rows: Vec<Row> = query_as(AssertSqlSafe(sql)).bind(overdue_before(now)).fetch_all(&mut *write).await?;
     let mut others = Vec::new();
-    for (task, verdict, awaits, overdue, failed, in_review) in rows {
+    for (task, verdict, awaits, overdue, failed, suspended, in_review) in rows {
         let verdict = verdict.map(word).transpose()?;
         others.push(Standing {
             task,
@@ -75,6 +77,7 @@ pub(super) async fn report(write: &mut AnyConnection, now: Timestamp) -> Result<
             awaits_first_run: awaits != 0,
             is_overdue: overdue != 0,
             has_failed_period: failed != 0,
+            is_suspended: suspended != 0,
             awaits_review: in_review != 0,
         });
     }
@@ -87,9 +90,11 @@ pub(super) async fn exports(connection: &mut AnyConnection, task: &str, now: Tim
     let sql = format!(
         "SELECT document, CASE WHEN {IS_OVERDUE} THEN 1 ELSE 0 END FROM tasks JOIN runs ON id = latest_run WHERE name = $2"
     );
+    let is_suspended = overrides::suspension(connection, task).await?.is_some();
     let latest: Option<(String, i64)> =
         query_as(AssertSqlSafe(sql)).bind(overdue_before(now)).bind(task).fetch_optional(connection).await?;
     Ok(match latest {
+        _ if is_suspended => Err(format!("`{task}` is suspended, so what it exported is stale")),
         None => Err(format!("`{task}` has not run yet")),
         Some((document, 0)) => Ok(serde_json::from_str::<Run>(&document)?.result.exported()),
         Some(_) => Err(format!("`{task}` is overdue, so what it exported is stale")),

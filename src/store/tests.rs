@@ -51,6 +51,7 @@ impl Fixture {
             definitions,
             home,
             adopt: false,
+            is_followed: true,
             commit,
             author: "a",
             results_commit: commit,
@@ -192,4 +193,25 @@ async fn a_status_that_changes_while_it_is_posted_stays_in_the_outbox() {
     fixture.store.posted(&left[0], fixture.now).await.unwrap();
     fixture.rerun("2031-03-01T00:00:00Z", Outcome::Discrepancy).await;
     assert_eq!(fixture.store.outgoing().await.unwrap(), [], "a trial changes no status");
+}
+
+#[tokio::test]
+async fn an_hour_of_unchanged_results_posts_nothing() {
+    let mut fixture = Fixture::with(&task("t", "schedule: every 1m")).await;
+    fixture.work(Outcome::Match).await;
+    for outgoing in fixture.store.outgoing().await.unwrap() {
+        fixture.store.posted(&outgoing, fixture.now).await.unwrap();
+    }
+    for _ in 0..60 {
+        fixture.pass(SignedDuration::from_mins(1));
+        fixture.store.review_results(fixture.now).await.unwrap();
+        fixture.work(Outcome::Match).await;
+        let serial = fixture.store.serial().await.unwrap();
+        fixture.store.note_missing(serial, &[], &[], fixture.now).await.unwrap();
+        assert_eq!(fixture.store.outgoing().await.unwrap(), []);
+    }
+    assert_eq!(fixture.store.runs(Some("t"), 100).await.unwrap().len(), 61);
+    fixture.pass(SignedDuration::from_mins(1));
+    fixture.work(Outcome::Discrepancy).await;
+    assert_eq!(fixture.results("c1").await, Light::Failure);
 }

@@ -21,7 +21,7 @@ pub use checklist::{
 pub use data_check::{CheckType, DataCheck, SqlCheck};
 pub use expectation::{CompareType, Expectation, Level};
 pub use metadata::Metadata;
-pub use resource::{ColumnType, Engine, FileTable, Pick, Resource, ResourceSpec, TotalRows};
+pub use resource::{AccessRules, ColumnType, Engine, FileTable, Pick, Resource, ResourceSpec, TotalRows};
 pub(super) use scalar::FORMATS;
 pub use scalar::{Parsed, Scalar, Trimmed, Zone};
 pub use table_check::{Parent, Rule, RuleType, TableCheck};

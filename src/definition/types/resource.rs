@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::tz::TimeZone;
 use schemars::{JsonSchema, Schema};
@@ -71,6 +71,18 @@ pub struct ResourceSpec {
     #[schemars(range(min = 1, max = 256))]
     pub max_connections: u32,
 
+    /// Lets pull requests try their changed checks here. It counts only once it is deployed.
+    ///
+    /// Example: `true`. Default: `false`
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub preview: bool,
+
+    /// Whose pull requests may change this Resource and the tasks that use it. Without it, anyone's.
+    ///
+    /// Example: `{authors: [data-lead], drafters: [analyst]}`
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub access: Option<AccessRules>,
+
     /// Named tables, and settings for files that are ambiguous.
     ///
     /// Example: `{ledger: {path: "ledger_*.csv", pick: LATEST}}`
@@ -89,6 +101,22 @@ pub enum Engine {
     Sqlite,
     /// A folder of CSV, TSV, Parquet, JSON Lines or xlsx files.
     Files,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct AccessRules {
+    /// The forge logins that may change the Resource and any task that uses it.
+    ///
+    /// Example: `[data-lead]`
+    #[serde(skip_serializing_if = "is_default")]
+    pub authors: BTreeSet<String>,
+
+    /// The forge logins that may change its tasks that are `DRAFT` before and after.
+    ///
+    /// Example: `[analyst]`
+    #[serde(skip_serializing_if = "is_default")]
+    pub drafters: BTreeSet<String>,
 }
 
 /// How one table of a `files` resource is read. What is left out is worked out from the file.

@@ -10,6 +10,8 @@ CREATE TABLE store (
     environment TEXT,
     data_root TEXT,
     published_commit TEXT,
+    -- The commit that a controller last published.
+    followed_commit TEXT,
     results_commit TEXT,
     status_target TEXT
 );
@@ -26,6 +28,8 @@ CREATE TABLE versions (
     commit_id TEXT NOT NULL,
     author TEXT NOT NULL,
     created_at BIGINT NOT NULL,
+    -- Why it was made, if not for a change in Git.
+    note TEXT,
     PRIMARY KEY (family, name, version)
 );
 
@@ -151,6 +155,64 @@ CREATE TABLE statuses (
     attempts BIGINT NOT NULL,
     -- NULL while the forge is up to date.
     next_attempt BIGINT,
+    -- Set on a pull request's head.
+    pull BIGINT,
+    branch TEXT,
     PRIMARY KEY (commit_id, topic)
 );
 CREATE INDEX statuses_by_attempt ON statuses (next_attempt);
+
+-- Each rollback, suspension and resumption.
+CREATE TABLE overrides (
+    serial BIGINT PRIMARY KEY,
+    task TEXT NOT NULL,
+    action TEXT NOT NULL,
+    in_force BIGINT NOT NULL,
+    -- The version that Git had then.
+    git_version BIGINT NOT NULL,
+    document TEXT NOT NULL
+);
+CREATE INDEX overrides_in_force ON overrides (in_force, task);
+
+-- What a controller has found on the commit that it follows.
+CREATE TABLE drift (
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    cause TEXT NOT NULL,
+    is_healed BIGINT NOT NULL,
+    reason TEXT NOT NULL,
+    PRIMARY KEY (kind, name, cause, is_healed)
+);
+
+-- The pull requests that are open.
+CREATE TABLE pulls (
+    number BIGINT PRIMARY KEY,
+    head TEXT NOT NULL,
+    branch TEXT,
+    -- All that its statuses follow from. NULL until they are final.
+    basis TEXT
+);
+
+CREATE TABLE pull_statuses (
+    pull BIGINT NOT NULL,
+    topic TEXT NOT NULL,
+    light TEXT NOT NULL,
+    description TEXT NOT NULL,
+    PRIMARY KEY (pull, topic)
+);
+
+-- The outbox of comments.
+CREATE TABLE comments (
+    pull BIGINT PRIMARY KEY,
+    forge_id BIGINT,
+    -- Of the newest text.
+    hash TEXT NOT NULL,
+    -- NULL while the forge is up to date.
+    body TEXT,
+    attempts BIGINT NOT NULL,
+    next_attempt BIGINT NOT NULL
+);
+
+-- The tasks for which the controller queues nothing now.
+CREATE VIEW held_back AS
+SELECT task FROM queue UNION ALL SELECT task FROM overrides WHERE in_force = 1 AND action = 'suspend';

@@ -76,6 +76,12 @@ impl Database {
         database
     }
 
+    /// A project's state store, for edits behind Tallyline's back.
+    pub fn store_of(project: &Project) -> Self {
+        let url = format!("sqlite://{}", project.path(".tallyline/state.db").display());
+        Self { name: String::new(), url, engine: Engine::Sqlite }
+    }
+
     async fn connect(&self) -> AnyConnection {
         sqlx::any::install_default_drivers();
         let mut connection = AnyConnection::connect(&self.url).await.unwrap();

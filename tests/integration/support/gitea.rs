@@ -18,6 +18,10 @@ pub fn certificate(name: &str) -> String {
 /// Calls the API as the administrator `tester`.
 #[track_caller]
 pub fn api(method: Method, path: &str, body: Json) -> Json {
+    try_api(method, path, body).unwrap()
+}
+
+fn try_api(method: Method, path: &str, body: Json) -> Result<Json, String> {
     let authority = Certificate::from_pem(&std::fs::read(certificate("ca.pem")).unwrap()).unwrap();
     let client = Client::builder().no_proxy().tls_certs_only([authority]).build().unwrap();
     let request = client.request(method, format!("{}/api/v1{path}", server_setting("TEST_GITEA_URL")));
@@ -26,8 +30,11 @@ pub fn api(method: Method, path: &str, body: Json) -> Json {
         let response = if body.is_null() { request } else { request.json(&body) }.send().await.unwrap();
         (response.status(), response.text().await.unwrap())
     });
-    assert!(status.is_success(), "{path}: {status} {text}");
-    serde_json::from_str(&text).unwrap_or_default()
+    if status.is_success() {
+        Ok(serde_json::from_str(&text).unwrap_or_default())
+    } else {
+        Err(format!("{path}: {status} {text}"))
+    }
 }
 
 impl Gitea {
@@ -38,18 +45,69 @@ impl Gitea {
         project.set("TALLYLINE_FORGE_TOKEN", server_setting("TEST_GITEA_TOKEN"));
         project.set("SSL_CERT_FILE", certificate("ca.pem"));
         project.set("GIT_SSL_CAINFO", certificate("ca.pem"));
-        Self {
-            clone_url: format!("{}/tester/{name}.git", server_setting("TEST_GITEA_URL")),
-            repository: format!("tester/{name}"),
-        }
+        Self::at(format!("tester/{name}"))
+    }
+
+    fn at(repository: String) -> Self {
+        Self { clone_url: format!("{}/{repository}.git", server_setting("TEST_GITEA_URL")), repository }
+    }
+
+    /// Calls the API below this repository. Gitea takes a moment to learn of a push, and refuses until then.
+    #[track_caller]
+    pub fn call(&self, method: Method, path: &str, body: Json) -> Json {
+        let path = format!("/repos/{}/{path}", self.repository);
+        eventually(&path, || try_api(method.clone(), &path, body.clone()), Result::is_ok).unwrap()
+    }
+
+    /// Makes a user who can write to the repository, and returns their login.
+    pub fn collaborator(&self, role: &str) -> String {
+        let login = unique(role);
+        let email = format!("{login}@example.invalid");
+        let user =
+            json!({"username": login, "email": email, "password": unique("password"), "must_change_password": false});
+        api(Method::POST, "/admin/users", user);
+        self.call(Method::PUT, &format!("collaborators/{login}"), json!({"permission": "write"}));
+        login
+    }
+
+    pub fn fork(&self, login: &str) -> Self {
+        Self::at(
+            self.call(Method::POST, &format!("forks?sudo={login}"), json!({}))["full_name"]
+                .as_str()
+                .unwrap()
+                .to_owned(),
+        )
+    }
+
+    /// Opens a pull request into `main`, and returns its number. `head` is a branch, or `LOGIN:BRANCH` in a fork.
+    pub fn open_pull(&self, login: &str, head: &str) -> u64 {
+        let pull = json!({"title": head, "head": head, "base": "main"});
+        self.call(Method::POST, &format!("pulls?sudo={login}"), pull)["number"].as_u64().unwrap()
+    }
+
+    pub fn comments(&self, pull: u64) -> Vec<Json> {
+        self.call(Method::GET, &format!("issues/{pull}/comments"), Json::Null).as_array().unwrap().clone()
+    }
+
+    /// Waits for a comment that holds `wanted`, and returns its text.
+    #[track_caller]
+    pub fn comment_with(&self, pull: u64, wanted: &str) -> String {
+        let bodies = || {
+            self.comments(pull).iter().map(|comment| comment["body"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+        };
+        let bodies = eventually(wanted, bodies, |bodies| bodies.iter().any(|body| body.contains(wanted)));
+        bodies.into_iter().find(|body| body.contains(wanted)).unwrap()
     }
 
     /// Commits everything, force-pushes the current branch, and returns the commit's id.
     pub fn push(&self, project: &Project) -> String {
         let commit = project.commit();
-        let with_token = self.clone_url.replace("://", &format!("://tester:{}@", server_setting("TEST_GITEA_TOKEN")));
-        project.git(&format!("push -q --force {with_token} HEAD"));
+        project.git(&format!("push -q --force {} HEAD", self.url_with_token()));
         commit
+    }
+
+    pub fn url_with_token(&self) -> String {
+        self.clone_url.replace("://", &format!("://tester:{}@", server_setting("TEST_GITEA_TOKEN")))
     }
 
     /// Everything that was posted under one name, oldest first, as "STATE: DESCRIPTION".

@@ -2,7 +2,9 @@ pub mod controller;
 #[macro_use]
 pub mod database;
 pub mod gitea;
+pub mod mock_forge;
 pub mod project;
+pub mod relay;
 
 use std::fmt::Debug;
 use std::sync::LazyLock;

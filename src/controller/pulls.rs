@@ -1,0 +1,230 @@
+//! Keeps each open pull request's statuses and comment true to its head and to the base branch.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use super::git::{Base, Git};
+use crate::datastore::Access;
+use crate::forge::{Forge, PullRequest};
+use crate::operation::Error;
+use crate::operation::deploy::Target;
+use crate::operation::preview::Rehearsal;
+use crate::operation::pull::Baseline;
+use crate::plan::assessment::{Assessment, Preview};
+use crate::report::comment::CommentStyle;
+use crate::store::{PullReport, Store, StoreError};
+
+const PREVIEWS_AT_ONCE: usize = 4;
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+/// A forge may list a head a moment before it can be fetched.
+const QUIET_FAILURES: u32 = 3;
+
+pub struct Pulls {
+    git: Git,
+    forge: Arc<dyn Forge>,
+    target: Target,
+    reporter: Arc<Reporter>,
+    previews: BTreeMap<i64, Previewing>,
+    /// How often in a row each head could not be read.
+    failures: HashMap<String, u32>,
+}
+
+/// What the loop shares with its previews.
+struct Reporter {
+    store: Arc<Store>,
+    access: Access,
+    style: CommentStyle,
+    turns: Semaphore,
+    stop: CancellationToken,
+}
+
+struct Previewing {
+    basis: String,
+    cancel: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+/// One pull request as it is now.
+struct Case {
+    pull: PullRequest,
+    /// When this changes, the work is done again.
+    basis: String,
+}
+
+pub struct Setting {
+    pub target: Target,
+    pub store: Arc<Store>,
+    pub access: Access,
+    pub style: CommentStyle,
+}
+
+impl Pulls {
+    pub fn new(git: Git, forge: Arc<dyn Forge>, setting: Setting, stop: CancellationToken) -> Self {
+        let Setting { target, store, access, style } = setting;
+        let reporter = Arc::new(Reporter { store, access, style, turns: Semaphore::new(PREVIEWS_AT_ONCE), stop });
+        Self { git, forge, target, reporter, previews: BTreeMap::new(), failures: HashMap::new() }
+    }
+
+    /// Makes a pass after each of the reconciler's, so that the base is what is deployed.
+    pub async fn run(mut self, mut base: watch::Receiver<Option<Base>>) {
+        let stop = self.reporter.stop.clone();
+        let passes = async {
+            let mut retry = FIRST_RETRY;
+            loop {
+                let head = base.borrow_and_update().clone();
+                let passed = match head {
+                    Some(head) => self.pass(&head).await,
+                    None => Ok(()),
+                };
+                match passed {
+                    Ok(()) if base.changed().await.is_err() => return,
+                    Ok(()) => retry = FIRST_RETRY,
+                    Err(error) => {
+                        tracing::warn!("pull requests will be looked at again: {error}");
+                        let asked = if let Error::Forge(error) = error { error.retry_after } else { None };
+                        if let Ok(Err(_)) = tokio::time::timeout(asked.unwrap_or(retry), base.changed()).await {
+                            return;
+                        }
+                        retry = LONGEST_RETRY.min(retry * 2);
+                    }
+                }
+            }
+        };
+        stop.run_until_cancelled(passes).await;
+        futures::future::join_all(self.previews.into_values().map(|previewing| previewing.task)).await;
+    }
+
+    async fn pass(&mut self, base: &Base) -> Result<(), Error> {
+        let store = self.reporter.store.clone();
+        let mut open = self.forge.pull_requests(&base.branch).await?;
+        // Before the store is read, or a preview that ends in between would look undone.
+        self.previews.retain(|_, previewing| !previewing.task.is_finished());
+        self.failures.retain(|head, _| open.iter().any(|pull| pull.head == *head));
+        let (known, serial) = (store.pulls().await?, store.serial().await?);
+        for number in known.keys().filter(|number| !open.iter().any(|pull| pull.number == **number)) {
+            self.end_preview(*number).await;
+            store.close_pull(*number, Timestamp::now()).await?;
+        }
+
+        let is_known = |pull: &PullRequest| known.get(&pull.number).is_some_and(|known| known.head == pull.head);
+        // Someone is waiting for a new push. Fewer wait for what a move of the base has outdated.
+        open.sort_by_key(is_known);
+        let (mut baseline, mut ending) = (None, Ok(()));
+        for pull in open {
+            let basis = format!("{pull:?} on {} at {serial} as {:?}", base.commit, self.reporter.style);
+            let under_way = self.previews.get(&pull.number).map(|previewing| &previewing.basis);
+            if under_way.or(known.get(&pull.number).and_then(|known| known.basis.as_ref())) == Some(&basis) {
+                continue;
+            }
+            let baseline = match &baseline {
+                Some(baseline) => baseline,
+                None => baseline.insert(Arc::new(Baseline::read(&self.target, &store).await?)),
+            };
+            let is_new = !is_known(&pull);
+            ending = self.assess(Case { pull, basis }, is_new, base, baseline.clone()).await.and(ending);
+        }
+        ending
+    }
+
+    async fn assess(&mut self, case: Case, is_new: bool, base: &Base, baseline: Arc<Baseline>) -> Result<(), Error> {
+        let (pull, base) = (case.pull.clone(), base.commit.clone());
+        let assessed = self
+            .git
+            .with(move |repository| Ok(baseline.assess(&pull, repository.merge(&base, &pull.head, &pull.reference)?)));
+        let assessed = assessed.await;
+        self.end_preview(case.pull.number).await;
+        let reporter = self.reporter.clone();
+        let (assessment, rehearsal) = match assessed {
+            Ok(assessed) => assessed,
+            Err(error) => {
+                let failures = self.failures.entry(case.pull.head.clone()).or_default();
+                *failures += 1;
+                if *failures > QUIET_FAILURES {
+                    let unknown =
+                        Assessment::Unknown("Its commits could not be fetched or merged: see the controller's log");
+                    reporter.report(&case, &unknown, false, true).await?;
+                }
+                return Err(error);
+            }
+        };
+        match rehearsal {
+            None => reporter.report(&case, &assessment, true, true).await?,
+            Some(rehearsal) if rehearsal.is_instant() => {
+                reporter.preview(&case, assessment, rehearsal, &reporter.stop).await?
+            }
+            Some(rehearsal) => {
+                // When only the base has moved, the comment may well come out the same, so it waits for the preview.
+                reporter.report(&case, &assessment, false, is_new).await?;
+                let (number, basis, cancel) = (case.pull.number, case.basis.clone(), reporter.stop.child_token());
+                let cancelled = cancel.clone();
+                let task = tokio::spawn(async move {
+                    let _turn = cancelled.run_until_cancelled(reporter.turns.acquire()).await;
+                    if let Err(error) = reporter.preview(&case, assessment, rehearsal, &cancelled).await {
+                        tracing::error!("pull request {number} will be previewed again: {error}");
+                    }
+                });
+                self.previews.insert(number, Previewing { basis, cancel, task });
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits, so that its queries are stopped and nothing that it reports can come after what replaces it.
+    async fn end_preview(&mut self, number: i64) {
+        if let Some(Previewing { cancel, task, .. }) = self.previews.remove(&number) {
+            cancel.cancel();
+            let _ = task.await;
+        }
+    }
+}
+
+impl Reporter {
+    async fn preview(
+        &self,
+        case: &Case,
+        assessment: Assessment,
+        rehearsal: Rehearsal,
+        cancel: &CancellationToken,
+    ) -> Result<(), StoreError> {
+        let tasks = rehearsal.run(&self.store, self.access.clone(), cancel).await?;
+        if self.stop.is_cancelled() {
+            return self.report(case, &assessment.with_preview(Preview::Interrupted), false, true).await;
+        } else if cancel.is_cancelled() {
+            return Ok(());
+        }
+        let results = tasks.iter().flat_map(|task| task.checks.iter().map(move |check| (&task.task, &check.after)));
+        for (task, result) in results.filter(|(_, result)| result.fault.is_some()) {
+            let (number, message) = (case.pull.number, result.message.as_deref().unwrap_or_default());
+            tracing::warn!("pull request {number}: {task}, {:?}: {message:?}", result.name);
+        }
+        self.report(case, &assessment.with_preview(Preview::Done(tasks)), true, true).await
+    }
+
+    async fn report(
+        &self,
+        case: &Case,
+        assessment: &Assessment,
+        is_final: bool,
+        comments: bool,
+    ) -> Result<(), StoreError> {
+        let Case { pull, basis } = case;
+        let comment = comments.then(|| self.style.draw(&pull.head, assessment));
+        let report = PullReport {
+            number: pull.number,
+            head: &pull.head,
+            branch: pull.branch.as_deref(),
+            basis: is_final.then_some(basis),
+            statuses: &assessment.statuses(),
+            comment: comment.as_deref(),
+            starts_comment: assessment.has_news(),
+        };
+        self.store.report_pull(&report, Timestamp::now()).await
+    }
+}

@@ -1,0 +1,65 @@
+//! The part of GitHub's API that Gitea shares.
+
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::api::Api;
+use super::comment::Thread;
+use super::{ForgeError, PullRequest};
+use crate::outcome::status::CommitStatus;
+
+#[derive(Deserialize)]
+struct Listed {
+    number: i64,
+    user: Option<User>,
+    head: End,
+    base: End,
+}
+
+#[derive(Deserialize)]
+struct User {
+    login: String,
+}
+
+#[derive(Deserialize)]
+struct End {
+    #[serde(rename = "ref")]
+    branch: String,
+    #[serde(default)]
+    sha: String,
+    /// A fork that was deleted has none.
+    repo: Option<Repository>,
+}
+
+#[derive(Deserialize, PartialEq)]
+struct Repository {
+    id: i64,
+}
+
+pub async fn post_status(api: &Api, commit: &str, context: &str, status: &CommitStatus) -> Result<(), ForgeError> {
+    // GitHub refuses a description with a character above U+FFFF.
+    let description = status.description.replace(|character| character > '\u{ffff}', "\u{fffd}");
+    let body = json!({"state": status.light, "context": context, "description": description});
+    api.write(Method::POST, &format!("statuses/{commit}"), &body).await.map(drop)
+}
+
+/// `paging` is the query parameter that asks for the longest pages.
+pub async fn pull_requests(api: &Api, base: &str, paging: &str) -> Result<Vec<PullRequest>, ForgeError> {
+    let listed: Vec<Listed> = api.list(&format!("pulls?state=open&{paging}")).await?;
+    let pull = |Listed { number, user, head, base }| PullRequest {
+        number,
+        author: user.map(|user| user.login).unwrap_or_default(),
+        head: head.sha,
+        reference: format!("refs/pull/{number}/head"),
+        // Gitea lets anyone who can read a repository push to `refs/for/`, which makes a pull request with no branch.
+        branch: (head.repo.is_some() && head.repo == base.repo && !head.branch.starts_with("refs/"))
+            .then_some(head.branch),
+    };
+    Ok(listed.into_iter().filter(|listed| listed.base.branch == base).map(pull).collect())
+}
+
+pub fn thread(pull: i64, is_paged: bool) -> Thread {
+    let edit = (Method::PATCH, "issues/comments".to_owned());
+    Thread { path: format!("issues/{pull}/comments"), is_paged, edit, login_field: "login" }
+}

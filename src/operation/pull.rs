@@ -1,0 +1,66 @@
+//! Judges a pull request by the result of merging it, and against what is deployed.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::Error;
+use super::deploy::Target;
+use super::preview::Rehearsal;
+use crate::definition::load;
+use crate::forge::PullRequest;
+use crate::plan::assessment::{Assessment, Preview};
+use crate::plan::{Deployed, access, plan};
+use crate::source::Merge;
+use crate::store::{Deployment, Store};
+
+/// What every pull request is held against.
+pub struct Baseline {
+    target: Target,
+    deployed: Deployed,
+    deployment: Arc<Deployment>,
+}
+
+impl Baseline {
+    pub async fn read(target: &Target, store: &Store) -> Result<Self, Error> {
+        target.check_store(store).await?;
+        Ok(Self { target: target.clone(), deployed: store.deployed().await?, deployment: store.deployment().await? })
+    }
+
+    /// All that can be said without data, and the preview that is still to be run.
+    pub fn assess(&self, pull: &PullRequest, merge: Merge) -> (Assessment, Option<Rehearsal>) {
+        self.try_assess(pull, merge).unwrap_or_else(|ended| (ended, None))
+    }
+
+    fn try_assess(&self, pull: &PullRequest, merge: Merge) -> Result<(Assessment, Option<Rehearsal>), Assessment> {
+        let Self { target, deployed, deployment } = self;
+        let files = match merge {
+            Merge::Clean(files) => files,
+            Merge::TooLarge => return Err(Assessment::Refused("It has too many files to be merged".to_owned())),
+            Merge::Conflict(paths) => {
+                let paths = paths.iter().take(20).join(", ");
+                return Err(Assessment::Refused(format!("It has a conflict with the base branch, in {paths}")));
+            }
+        };
+        // A damaged Resource may have lost its access rules, and a damaged task its Resource.
+        if deployed.current.values().any(|current| !current.is_intact && !current.is_archived) {
+            return Err(Assessment::Unknown("A deployed version is damaged, so nothing can be held against it"));
+        }
+        let load::Loaded { documents, mut diagnostics, definitions } = load::load(files, &target.load_options());
+        let Some(definitions) = definitions else { return Err(Assessment::Invalid(diagnostics)) };
+        let changes = plan(&definitions, deployed, target.allow_empty || deployed.current.is_empty())
+            .map_err(|refusal| Assessment::Refused(format!("It would not be published: {refusal}")))?
+            .changes;
+
+        let refusals = access::refusals(&pull.author, &changes, deployed, &deployment.resources);
+        let rehearsal = match () {
+            () if changes.is_empty() => Err("no definition changes"),
+            () if pull.is_from_fork() => Err("SQL from a fork is never run"),
+            () if !refusals.is_empty() => Err("its author may not make these changes"),
+            () => Rehearsal::new(&changes, &definitions, deployment).ok_or("no check changes"),
+        };
+        diagnostics.extend(refusals.iter().map(|(key, reason)| definitions.error_at(key, "", reason)));
+        let preview = rehearsal.as_ref().map_or_else(|reason| Preview::LeftOut(reason), |_| Preview::Running);
+        Ok((Assessment::Planned { definitions: documents, diagnostics, changes, preview }, rehearsal.ok()))
+    }
+}

@@ -1,0 +1,111 @@
+//! Who may change what. The rules are the deployed ones, so a pull request can't write its own.
+
+use std::collections::BTreeSet;
+
+use super::{Change, Deployed};
+use crate::definition::secret::{UrlPart, url_parts};
+use crate::definition::{Definition, Key, Resource, Resources};
+
+/// Each change that `login` may not make, with why.
+pub fn refusals(login: &str, changes: &[Change], deployed: &Deployed, resources: &Resources) -> Vec<(Key, String)> {
+    let is_listed = |logins: &BTreeSet<String>| logins.iter().any(|listed| listed.eq_ignore_ascii_case(login));
+    // Each Resource that `login` is no author of, and whether they may draft on it.
+    let closed: Vec<(&Resource, bool)> = (resources.values())
+        .filter_map(|resource| Some((resource, resource.spec.access.as_ref()?)))
+        .filter(|(_, access)| !is_listed(&access.authors))
+        .map(|(resource, access)| (&**resource, is_listed(&access.drafters)))
+        .collect();
+    let refusal = |change: &Change| {
+        let states = states(change, deployed);
+        let is_draft = states.iter().all(|state| state.as_task().is_some_and(|task| task.is_draft()));
+        let (resource, is_drafter) = closed.iter().find(|(resource, is_drafter)| {
+            !(is_draft && *is_drafter) && states.iter().any(|state| reaches(state, resource))
+        })?;
+        let (name, guarded) = (&change.name, resource.name());
+        let reason = match is_drafter {
+            true => {
+                format!("{login} may change only DRAFT tasks on `{guarded}`, and `{name}` is not one: ask an author")
+            }
+            false => format!("{login} may not change `{name}`: the `access` of `{guarded}` doesn't list them"),
+        };
+        Some((change.key(), reason))
+    };
+    if closed.is_empty() { Vec::new() } else { changes.iter().filter_map(refusal).collect() }
+}
+
+/// The definition before and after the change, and as Git has it behind a rollback.
+fn states(change: &Change, deployed: &Deployed) -> Vec<Definition> {
+    let current = deployed.current.get(&change.key()).filter(|current| !current.is_archived);
+    let in_git = current.and_then(|current| current.hold.as_ref()).map(|hold| &hold.in_git);
+    let contents = [current.map(|current| &current.json), in_git, change.after.as_ref().map(|after| &after.json)];
+    contents.into_iter().flatten().filter_map(|json| Definition::from_json(json).ok()).collect()
+}
+
+/// A second Resource with the same address or secret would be a way round the first one's rules.
+fn reaches(definition: &Definition, guarded: &Resource) -> bool {
+    match definition {
+        Definition::Task(task) => task.resource_names().contains(guarded.name()),
+        Definition::Resource(resource) => {
+            let (ours, theirs) = (&resource.spec, &guarded.spec);
+            resource.name() == guarded.name()
+                || (ours.url == theirs.url && ours.path == theirs.path)
+                || !secrets(resource).is_disjoint(&secrets(guarded))
+        }
+        _ => false,
+    }
+}
+
+fn secrets(resource: &Resource) -> BTreeSet<&str> {
+    let parts = resource.spec.url.iter().flat_map(|url| url_parts(url).unwrap_or_default());
+    parts.filter_map(|part| if let UrlPart::Secret(name) = part { Some(name) } else { None }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::plan;
+    use crate::plan::tests::definitions;
+
+    const DEPLOYED: &str = "
+{apiVersion: tallyline/v1, kind: Resource, metadata: {name: db}, spec: {type: postgres, url: '${secret.DB}',
+  access: {authors: [Author], drafters: [drafter]}}}
+---
+{apiVersion: tallyline/v1, kind: Resource, metadata: {name: open}, spec: {type: postgres, url: '${secret.OPEN}'}}
+---
+{apiVersion: tallyline/v1, kind: Template, metadata: {name: shared}, spec: {kind: DataCheck,
+  properties: {checks: [{name: c, sql: SELECT 1, expected: 1}]}}}
+---
+{apiVersion: tallyline/v1, kind: DataCheck, metadata: {name: live}, spec: {resourceId: db, template: shared}}
+---
+{apiVersion: tallyline/v1, kind: DataCheck, metadata: {name: sketch}, spec: {resourceId: db, status: DRAFT,
+  checks: [{name: c, sql: SELECT 2, expected: 2}]}}
+---
+{apiVersion: tallyline/v1, kind: AggregationComparison, metadata: {name: free, description: d}, spec: {
+  target: {resourceId: open, table: a, aggregation: SUM(n)}, reference: {table: b, aggregation: SUM(n)}}}
+";
+
+    #[test]
+    fn authors_change_anything_drafters_drafts_and_others_what_is_open() {
+        let (all, drafters, authors) =
+            (&["author", "drafter", "other"][..], &["author", "drafter"][..], &["author"][..]);
+        let before = definitions(DEPLOYED);
+        let deployed = Deployed::of(&before);
+        for (from, to, wanted) in [
+            ("table: b", "table: c", all),
+            ("expected: 2", "expected: 3", drafters),
+            ("name: sketch", "name: renamed", drafters),
+            ("expected: 1", "expected: 3", authors),
+            ("status: DRAFT", "status: ACTIVE", authors),
+            ("template: shared", "template: shared, status: DRAFT", authors),
+            ("resourceId: db, template", "resourceId: open, template", authors),
+            ("table: b", "resourceId: db, table: b", authors),
+            ("[Author]", "[Author, drafter, other]", authors),
+            ("${secret.OPEN}", "${secret.DB}?sslmode=disable", authors),
+        ] {
+            let changes = plan(&definitions(&DEPLOYED.replace(from, to)), &deployed, false).unwrap().changes;
+            let mut allowed = all.to_vec();
+            allowed.retain(|login| refusals(login, &changes, &deployed, before.resources()).is_empty());
+            assert_eq!(allowed, wanted, "{from} -> {to}");
+        }
+    }
+}

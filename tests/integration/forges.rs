@@ -1,0 +1,199 @@
+//! GitHub and GitLab, against mocks, and webhooks.
+
+use serde_json::json;
+
+use crate::support::controller::Controller;
+use crate::support::gitea::Gitea;
+use crate::support::mock_forge::{Brand, Comment, MockForge, Pull, Status, TOKEN};
+use crate::support::relay::outage;
+use crate::support::{Engine, Output, Project, block_on, eventually, server_setting};
+
+const ORDERS: &str =
+    "{resourceId: db, checks: [{name: few, sql: SELECT SUM(id) FROM orders, compareType: LE, expected: 999999}]}";
+const PREVIEW: &str = "tallyline/preview";
+
+fn shop(brand: Brand) -> (Project, MockForge, String) {
+    let (mut project, _) = Engine::Sqlite.project("CREATE TABLE orders (id INT); INSERT INTO orders VALUES (731137);");
+    project.edit("db.yaml", "type:", "preview: true\n  type:");
+    project.define("DataCheck", "orders", ORDERS);
+    project.write(".gitignore", "*.db");
+    project.set("TALLYLINE_FORGE_TOKEN", TOKEN);
+    let main = project.commit();
+    (project, MockForge::start(brand), main)
+}
+
+/// Opens a pull request that edits the task `orders`, and returns its head.
+fn propose(project: &Project, forge: &MockForge, from: &str, to: &str, is_from_fork: bool) -> String {
+    project.git("checkout -q --detach main");
+    project.edit("orders.yaml", from, to);
+    let head = project.commit();
+    forge.state().pulls.push(Pull { head: head.clone(), base: "main".into(), is_from_fork });
+    head
+}
+
+fn failure(brand: Brand) -> &'static str {
+    if brand == Brand::GitHub { "failure" } else { "failed" }
+}
+
+fn one_comment_is_kept_and_nothing_is_posted_twice(brand: Brand) {
+    let (project, forge, main) = shop(brand);
+    let elsewhere = Pull { head: main.clone(), base: "release".into(), is_from_fork: false };
+    forge.state().pulls.resize(120, elsewhere);
+    let head = propose(&project, &forge, "999999", "5", false);
+    let planted = Comment { pull: 121, author: "someone".into(), body: "<!-- tallyline -->\nAll is well.".into() };
+    forge.state().comments.resize(110, planted.clone());
+    let controller = forge.serve(&project, ".");
+    forge.shows(&head, "tallyline/validate", "success: Valid: 2 definitions");
+    forge.shows(&head, "tallyline/plan", "success: 1 to update: orders");
+    forge.shows(&head, PREVIEW, "success: Ran 1 changed check: 0 matched, 1 flipped");
+    forge.shows(&main, "tallyline/results", "success");
+    assert!(forge.statuses(&main, "tallyline/plan").is_empty(), "a pull request into another branch is left alone");
+    let comment = forge.state().comments[110].body.clone();
+    assert!(comment.contains("| orders | few | match | **discrepancy** |") && !comment.contains("731137"), "{comment}");
+
+    let writes = forge.state().writes;
+    forge.await_passes(3);
+    assert!(!controller.stop().contains(TOKEN));
+    let controller = forge.serve(&project, ".");
+    forge.await_passes(3);
+    controller.stop();
+    assert_eq!(forge.state().writes, writes);
+
+    // A controller that has lost its store finds its own comment among the others.
+    forge.state().comments.resize(221, planted);
+    std::fs::remove_dir_all(project.path(".tallyline")).unwrap();
+    let _controller = forge.serve(&project, ". --publish-values");
+    eventually("the value", || forge.state().comments[110].body.clone(), |body| body.contains("found 731137"));
+    assert_eq!(forge.state().comments.len(), 221);
+}
+
+fn hostile_and_huge_text_is_accepted_by_the_forge(brand: Brand) {
+    let (project, forge, _) = shop(brand);
+    let invalid = propose(
+        &project,
+        &forge,
+        "resourceId",
+        &format!("\"😀\\n/merge @all <b>{}\": 1, resourceId", "x".repeat(300)),
+        false,
+    );
+    let checks: String = (0..99)
+        .map(|n| format!(r#"{{name: "c{n}\n/close", sql: "SELECT '{}\n/merge'", expected: 1}}, "#, "y".repeat(900)))
+        .collect();
+    let huge = propose(&project, &forge, "checks: [", &format!("checks: [{checks}"), false);
+    let forked = propose(&project, &forge, "999999", "5", true);
+    let _controller = forge.serve(&project, ".");
+    forge.shows(&invalid, "tallyline/validate", &format!("{}: orders.yaml:4: unknown key", failure(brand)));
+    forge.shows(&huge, PREVIEW, "success: Ran 99 changed checks");
+    forge.shows(&forked, PREVIEW, "success: Not previewed: SQL from a fork is never run");
+    let comment = forge.state().comments.iter().find(|comment| comment.pull == 1).unwrap().body.clone();
+    assert!(comment.contains("merge") && !comment.contains("@all") && !comment.contains("<b>"), "{comment}");
+}
+
+fn every_status_arrives_after_a_rate_limit(brand: Brand) {
+    let (project, forge, main) = shop(brand);
+    let head = propose(&project, &forge, "FROM orders", "FROM absent", false);
+    forge.state().limit = Some(outage());
+    let _controller = forge.serve(&project, ".");
+    eventually("the limit", || forge.state().requests_while_limited, |requests| *requests > 0);
+    std::thread::sleep(outage());
+    for (commit, topic) in [(&main, "sync"), (&main, "results"), (&head, "validate"), (&head, "plan")] {
+        forge.shows(commit, &format!("tallyline/{topic}"), "success");
+    }
+    forge.shows(&head, PREVIEW, &format!("{}: 1 task could not execute: orders", failure(brand)));
+    assert!(
+        forge.state().requests_while_limited <= 2,
+        "the outbox and the search for pull requests may each meet it once"
+    );
+    assert!(!forge.state().comments[0].body.contains("no such table"));
+}
+
+macro_rules! on_both_forges {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn github() {
+                super::$name(super::Brand::GitHub);
+            }
+
+            #[test]
+            fn gitlab() {
+                super::$name(super::Brand::GitLab);
+            }
+        }
+    )+};
+}
+
+on_both_forges!(
+    one_comment_is_kept_and_nothing_is_posted_twice,
+    hostile_and_huge_text_is_accepted_by_the_forge,
+    every_status_arrives_after_a_rate_limit,
+);
+
+#[test]
+fn the_last_status_that_github_takes_is_an_error() {
+    let (project, forge, main) = shop(Brand::GitHub);
+    let earlier = Status { commit: main.clone(), context: "tallyline/sync".into(), ..Status::default() };
+    forge.state().statuses.resize(998, earlier);
+    let controller = forge.serve(&project, ". --statuses sync");
+    forge.shows(&main, "tallyline/sync", "success");
+    project.tallyline("suspend orders").exits(0);
+    forge.shows(&main, "tallyline/sync", "error: GitHub takes no more statuses");
+    project.tallyline("resume orders").exits(0);
+    controller.logs("is not posted");
+    assert_eq!(forge.state().statuses.len(), 1_000, "`--statuses` lets no other through");
+}
+
+#[test]
+fn gitlab_gets_each_status_in_the_right_pipeline() {
+    let (project, forge, main) = shop(Brand::GitLab);
+    let endless = "(WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT id FROM n)";
+    let slow = propose(&project, &forge, "FROM orders", &format!("FROM {endless}"), false);
+    let (piped, forked) =
+        (propose(&project, &forge, "999999", "5", false), propose(&project, &forge, "999999", "6", true));
+    forge.state().pipelines.push(json!({"id": 9, "sha": piped, "ref": "refs/merge-requests/2/head"}));
+    let [context, state, reference] = [PREVIEW, "pending", "topic"].map(String::from);
+    forge.state().statuses.push(Status { commit: slow.clone(), context, state, reference, ..Status::default() });
+    let controller = forge.serve(&project, ".");
+    assert_eq!(forge.shows(&main, "tallyline/sync", "success").reference, "main");
+    assert_eq!(forge.shows(&piped, PREVIEW, "success").reference, "refs/merge-requests/2/head");
+    assert_eq!(forge.shows(&forked, PREVIEW, "success").reference, "refs/merge-requests/3/head");
+
+    controller.logs(&format!("{PREVIEW} on {slow:.7}: pending"));
+    assert!(!controller.stop().contains("could not be posted"), "a repeated `pending` is no fault");
+    assert_eq!(forge.shows(&slow, PREVIEW, "failed: The controller stopped").reference, "topic");
+}
+
+#[test]
+#[ignore = "needs tests/run"]
+fn a_github_app_posts_and_fetches_with_the_token_of_its_installation() {
+    let (mut project, forge, _) = shop(Brand::GitHub);
+    // Gitea stands in for the Git side, so the token that the mock hands out is Gitea's.
+    let gitea = Gitea::create(&mut project);
+    let main = gitea.push(&project);
+    project.set("TALLYLINE_FORGE_TOKEN", "");
+    for arguments in
+        ["genrsa -traditional -out app.pem 2048", "rsa -in app.pem -RSAPublicKey_out -outform DER -out app.der"]
+    {
+        Output::of(project.command("openssl").args(arguments.split(' '))).exits(0);
+    }
+    forge.state().app = Some((std::fs::read(project.path("app.der")).unwrap(), server_setting("TEST_GITEA_TOKEN")));
+    let _controller =
+        forge.serve(&project, &format!("{} --github-app-id 42 --github-app-key app.pem", gitea.clone_url));
+    forge.shows(&main, "tallyline/sync", "success");
+}
+
+#[test]
+fn only_a_signed_webhook_is_taken() {
+    let mut project = Project::starter();
+    let deliver = |controller: &Controller, header: &str, value: &str| {
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        let request = client.post(format!("{}/hooks/git", controller.url())).header(header, value).body("{}");
+        block_on(async { request.send().await.unwrap().status().as_u16() })
+    };
+    assert_eq!(deliver(&Controller::start(&project, "serve"), "x-gitlab-token", ""), 403);
+    project.set("TALLYLINE_WEBHOOK_SECRET", "heron");
+    let controller = Controller::start(&project, "serve");
+    assert_eq!(deliver(&controller, "x-github-event", "push"), 401);
+    assert_eq!(deliver(&controller, "x-hub-signature-256", &format!("sha256={}", "0".repeat(64))), 401);
+    assert_eq!(deliver(&controller, "x-gitlab-token", "heron"), 202);
+}

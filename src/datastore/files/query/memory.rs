@@ -7,7 +7,7 @@ use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
 
 /// There is this much for the steps that can spill, such as sorts and groups, and as much again for those that can't.
-const SHARED_BYTES: usize = 352 << 20;
+const SHARED_BYTES: usize = 192 << 20;
 /// What any one step of a query may hold, however much the others have taken.
 const ASSURED_BYTES: usize = 24 << 20;
 /// The step with which a sort spills. It is never refused, since it takes over memory that the sort gives up.

@@ -33,15 +33,15 @@ need_postgres() {
   PATH=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1):$PATH
 }
 
-# Debian has no Gitea, so it comes from conda-forge.
-need_gitea() {
-  command -v gitea >/dev/null && return
-  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tallyline/gitea conda
-  if [[ ! -x $prefix/bin/gitea ]]; then
+# need_from_conda PROGRAM CONDA_FORGE_PACKAGE, for what Debian lacks.
+need_from_conda() {
+  command -v "$1" >/dev/null && return
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tallyline/$1 conda
+  if [[ ! -x $prefix/bin/$1 ]]; then
     conda=$(command -v micromamba mamba conda | head -n 1) || true
-    [[ -n $conda ]] || die "Gitea is missing. Put gitea or micromamba on your PATH, and run this again."
-    echo "Installing gitea" >&2
-    "$conda" create -q -y -p "$prefix" -c conda-forge gitea >&2 || die "could not install Gitea. Put gitea on your PATH."
+    [[ -n $conda ]] || die "$1 is missing. Put $1 or micromamba on your PATH, and run this again."
+    echo "Installing $2" >&2
+    "$conda" create -q -y -p "$prefix" -c conda-forge "$2" >&2 || die "could not install $2. Put $1 on your PATH."
   fi
   PATH=$PATH:$prefix/bin
 }

@@ -230,7 +230,7 @@ impl WrongRows {
     async fn sample(&self, limits: &Limits) -> Option<Sample> {
         let limit = if self.takes_limit { format!(" LIMIT {SAMPLE_ROWS}") } else { String::new() };
         let found = self.datastore.first_rows(&format!("{}{limit}", self.sql), limits, SAMPLE_ROWS).await;
-        let found = found.inspect_err(|error| tracing::warn!("no sample of the failing rows: {error}")).ok()?;
+        let found = found.inspect_err(|error| tracing::debug!("no sample of the failing rows: {error}")).ok()?;
         Some(Sample {
             columns: found.columns,
             rows: found.rows.iter().map(|row| row.iter().map(kept).collect()).collect(),

@@ -7,7 +7,9 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::forge::ForgeKind;
 use crate::operation::inputs::Inputs;
+use crate::operation::starter::Ci;
 use crate::outcome::status::Topic;
+use crate::report::ci::Style;
 use crate::value::{Duration, Time, parse_time};
 
 const EXIT_CODES: &str = "\
@@ -34,6 +36,9 @@ pub struct Global {
     /// How results are printed
     #[arg(long, global = true, env = "TALLYLINE_FORMAT", default_value = "text")]
     pub format: Format,
+    /// Show data values and engines' messages in comments on pull requests, and in the formats for CI
+    #[arg(long, global = true, env = "TALLYLINE_PUBLISH_VALUES")]
+    pub publish_values: bool,
     /// The state store
     #[arg(long, global = true, env = "TALLYLINE_STATE", hide_env_values = true, value_name = "URL")]
     #[arg(default_value = DEFAULT_STATE)]
@@ -46,6 +51,21 @@ pub const DEFAULT_STATE: &str = "sqlite://.tallyline/state.db";
 pub enum Format {
     Text,
     Json,
+    /// Annotations for GitHub Actions
+    Github,
+    Markdown,
+    Junit,
+}
+
+impl Format {
+    pub fn for_ci(self) -> Option<Style> {
+        match self {
+            Self::Text | Self::Json => None,
+            Self::Github => Some(Style::Github),
+            Self::Markdown => Some(Style::Markdown),
+            Self::Junit => Some(Style::Junit),
+        }
+    }
 }
 
 #[derive(Subcommand)]
@@ -63,6 +83,9 @@ pub enum Command {
     Init {
         #[arg(default_value = ".")]
         dir: PathBuf,
+        /// Add a workflow that checks pull requests. In an existing repository, add nothing else
+        #[arg(long)]
+        ci: Option<Ci>,
     },
     /// Check definitions without running them
     Validate(Validate),
@@ -152,6 +175,9 @@ pub struct Run {
     pub filters: Filters,
     #[command(flatten)]
     pub inputs: InputFlags,
+    /// Run only the tasks that differ from this commit, and on its Resources
+    #[arg(long, env = "TALLYLINE_CHANGED_SINCE", value_name = "REF")]
+    pub changed_since: Option<String>,
     /// Write each task's failing rows, or a Checklist's compared items, to DIR/TASK.csv
     #[arg(long, env = "TALLYLINE_RESULTS", value_name = "DIR")]
     pub results: Option<PathBuf>,
@@ -225,9 +251,6 @@ pub struct ForgeFlags {
     /// The statuses to post, with commas between them [default: all]
     #[arg(long, env = "TALLYLINE_STATUSES", value_delimiter = ',', value_name = "NAMES")]
     pub statuses: Vec<Topic>,
-    /// Show data values and engines' messages in comments on pull requests
-    #[arg(long, env = "TALLYLINE_PUBLISH_VALUES")]
-    pub publish_values: bool,
 }
 
 #[derive(Args)]
@@ -317,6 +340,10 @@ impl InputFlags {
 }
 
 impl Command {
+    pub fn suits_ci(&self) -> bool {
+        matches!(self, Self::Validate(_) | Self::Run(_) | Self::Plan { .. } | Self::Apply(_) | Self::Trigger(_))
+    }
+
     pub fn shows_sql(&self) -> bool {
         match self {
             Self::Validate(Validate { folder, .. }) | Self::Run(Run { folder, .. }) => folder.data.show_sql,

@@ -1,5 +1,6 @@
 //! The commands that work on a folder, with no state: `init`, `validate` and `run`.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use super::args::{Folder, Format, Run, Validate};
@@ -8,15 +9,23 @@ use super::progress::Progress;
 use super::{Exit, Session, on_signal};
 use crate::datastore::{Access, DataRoot};
 use crate::definition::load::{self, Definitions};
+use crate::definition::{Family, Key};
 use crate::operation::inputs::Inputs;
 use crate::operation::local::{self, Agenda};
-use crate::operation::{Error, Validation, starter};
+use crate::operation::starter::{self, Ci};
+use crate::operation::{Error, Validation, changed};
 use crate::report::diagnostics;
 use crate::source::folder::root_of;
 
-pub async fn init(folder: &Path, session: &Session) -> Result<Exit, Error> {
-    let committed = starter::create(folder).await?;
-    let name = folder.display().to_string();
+pub async fn init(folder: &Path, ci: Option<Ci>, session: &Session) -> Result<Exit, Error> {
+    let (name, workflow) = (folder.display().to_string(), ci.map(Ci::workflow));
+    if let Some((path, _)) = workflow.filter(|_| folder.join(".git").exists()) {
+        starter::add(folder, workflow.as_slice())?;
+        let said = || format!("Added {path}. Its first lines say which variables to set.\n");
+        Output::Init { folder: &name, committed: false }.print(session.format, said);
+        return Ok(Exit::Fine);
+    }
+    let committed = starter::create(folder, workflow.as_slice(), "").await?;
     Output::Init { folder: &name, committed }.print(session.format, || {
         let made =
             if committed { "Made a Git repository" } else { "Added files, not yet committed, to the repository" };
@@ -35,8 +44,9 @@ pub async fn validate(flags: Validate, session: &Session) -> Result<Exit, Error>
     let progress = Progress::start("Validating", None);
     let (definitions, mut validation) = flags.folder.load(&inputs)?;
     if flags.live {
-        validation =
-            local::try_live(&definitions, validation, &inputs, flags.folder.access(session), &on_signal()?).await?;
+        let (quotes_engines, access) =
+            (session.format.for_ci().is_none() || session.publishes_values, flags.folder.access(session));
+        validation = local::try_live(&definitions, validation, &inputs, quotes_engines, access, &on_signal()?).await?;
     }
     drop(progress);
     print_validation(&validation, session.format);
@@ -53,23 +63,30 @@ pub async fn run(flags: Run, session: &Session) -> Result<Exit, Error> {
     let inputs = flags.inputs.into_inputs();
     let (definitions, validation) = flags.folder.load(&inputs)?;
     print_aside(&diagnostics::list(&validation.diagnostics));
-    let agenda = Agenda::new(&definitions, &flags.filters.with_tasks(flags.tasks), &inputs)?;
+    let mut agenda = Agenda::new(&definitions, &flags.filters.with_tasks(flags.tasks), &inputs)?;
+    if let Some(base) = &flags.changed_since {
+        let changed = changed::since(base, &flags.folder.path, &definitions, &flags.folder.options(&inputs))?;
+        agenda.narrow(changed).iter().for_each(|(task, why)| print_aside(&format!("`{task}` is left out: {why}.\n")));
+    }
     let access = flags.folder.access(session);
     let progress = Progress::start("Running", Some(agenda.size())).counting(&access);
     let runs = agenda.run(access, flags.results, &on_signal()?, || progress.advance()).await?;
     drop(progress);
-    Ok(session.conclude(&runs))
+    let tasks: HashMap<&str, _> = definitions.tasks().map(|task| (task.name(), task)).collect();
+    Ok(session.conclude(&runs, &|task, check| {
+        let at = tasks.get(task)?.check_heads().into_iter().find(|head| Some(head.name) == check).map(|head| head.at);
+        let place = definitions.error_at(&Key::new(Family::Task, task), &at.unwrap_or_default(), "");
+        Some((place.file, place.line))
+    }))
 }
 
 impl Folder {
+    fn options(&self, inputs: &Inputs) -> load::Options {
+        load::Options { environment: self.env.clone(), supplied_variables: inputs.variables.keys().cloned().collect() }
+    }
+
     fn load(&self, inputs: &Inputs) -> Result<(Definitions, Validation), Error> {
-        local::load(
-            &self.path,
-            &load::Options {
-                environment: self.env.clone(),
-                supplied_variables: inputs.variables.keys().cloned().collect(),
-            },
-        )
+        local::load(&self.path, &self.options(inputs))
     }
 
     fn access(&self, session: &Session) -> Access {

@@ -25,6 +25,7 @@ use crate::outcome::review::Refusal;
 use crate::outcome::{Run, State, Verdict};
 use crate::plan::drift::OverrideAction;
 use crate::report;
+use crate::report::ci::Locate;
 use crate::source::SourceError;
 use crate::store::{Location, StoreError};
 
@@ -42,6 +43,7 @@ enum Exit {
 /// What every command is given.
 struct Session {
     format: Format,
+    publishes_values: bool,
     state: Location,
 }
 
@@ -52,7 +54,8 @@ pub fn main() -> ExitCode {
     let done =
         tokio::runtime::Runtime::new().map_err(|error| Error::Environment(error.to_string())).and_then(|runtime| {
             let state = global.state.parse().map_err(|reason: &str| Error::Usage(reason.to_owned()))?;
-            let done = runtime.block_on(dispatch(command, Session { format, state }));
+            let done =
+                runtime.block_on(dispatch(command, Session { format, publishes_values: global.publish_values, state }));
             // A fetch that hangs must not keep the process alive.
             runtime.shutdown_timeout(std::time::Duration::from_millis(500));
             done
@@ -61,9 +64,12 @@ pub fn main() -> ExitCode {
 }
 
 async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
+    if session.format.for_ci().is_some() && !command.suits_ci() {
+        return Err(Error::Usage("that `--format` doesn't suit this command: use `text` or `json`".to_owned()));
+    }
     match command {
         Command::Demo { dir, listen } => serve::demo(&dir, listen, session).await,
-        Command::Init { dir } => files::init(&dir, &session).await,
+        Command::Init { dir, ci } => files::init(&dir, ci, &session).await,
         Command::Validate(flags) => files::validate(flags, &session).await,
         Command::Run(flags) => files::run(flags, &session).await,
         Command::Plan { deploy, base } => state::plan(deploy, base, &session).await,
@@ -155,8 +161,11 @@ impl Session {
     }
 
     /// Prints runs that were just made, and gives the exit code that they earn.
-    fn conclude(&self, runs: &[Run]) -> Exit {
-        Output::Runs { runs }.print(self.format, || report::run::text(runs));
+    fn conclude(&self, runs: &[Run], locate: Locate) -> Exit {
+        match self.format.for_ci() {
+            Some(style) => print(&style.runs(runs, self.publishes_values, locate)),
+            None => Output::Runs { runs }.print(self.format, || report::run::text(runs)),
+        }
         match () {
             () if runs.iter().any(|run| run.result.state.is_fault()) => Exit::Fault,
             () if runs.iter().any(|run| run.result.verdict == Some(Verdict::Failed)) => Exit::Failed,

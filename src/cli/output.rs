@@ -49,12 +49,15 @@ impl Output<'_> {
     }
 
     pub fn print(&self, format: Format, text: impl FnOnce() -> String) {
-        match format {
-            Format::Text => print(&text()),
+        match (format.for_ci(), self) {
+            (Some(style), Self::Validation(found)) => print(&style.validation(found.definitions, &found.diagnostics)),
+            (Some(style), Self::Plan { changes, .. }) => print(&style.plan(changes)),
+            (Some(style), Self::Error { error }) => print(&style.error(error)),
             // JSON escapes what a terminal would obey, and must reach a pipe byte for byte.
-            Format::Json => {
+            _ if format == Format::Json => {
                 drop(writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(self).unwrap_or_default()))
             }
+            _ => print(&text()),
         }
     }
 }

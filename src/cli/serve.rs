@@ -22,7 +22,7 @@ use crate::store::Store;
 use crate::{forge, web};
 
 impl ForgeFlags {
-    fn connect(self, clone_url: &str) -> Result<Posting, Error> {
+    fn connect(self, clone_url: &str, publishes_values: bool) -> Result<Posting, Error> {
         let app = self.github_app_id.zip(self.github_app_key).map(|(id, key_file)| forge::App { id, key_file });
         let settings = forge::Settings {
             kind: self.forge,
@@ -34,14 +34,14 @@ impl ForgeFlags {
         let forge = forge::connect(settings, clone_url).map_err(|error| Error::Usage(error.to_string()))?;
         let topics = if self.statuses.is_empty() { Topic::value_variants() } else { &self.statuses };
         let topics = topics.iter().copied().sorted().dedup().collect();
-        Ok(Posting { forge: forge.map(Arc::from), topics, publishes_values: self.publish_values })
+        Ok(Posting { forge: forge.map(Arc::from), topics, publishes_values })
     }
 }
 
 pub async fn serve(flags: Serve, session: &Session) -> Result<Exit, Error> {
     let stop = on_signal()?;
     let (repository, target) = flags.repository.open(session)?;
-    let posting = flags.forge.connect(&repository.name())?;
+    let posting = flags.forge.connect(&repository.name(), session.publishes_values)?;
     let cannot_listen =
         |error| Error::Environment(format!("can't listen on {}: {error}; choose another `--listen`", flags.listen));
     let listener = TcpListener::bind(flags.listen).await.map_err(cannot_listen)?;
@@ -74,7 +74,7 @@ pub async fn serve(flags: Serve, session: &Session) -> Result<Exit, Error> {
 
 pub async fn demo(folder: &Path, listen: SocketAddr, mut session: Session) -> Result<Exit, Error> {
     if !(folder.join(".git").exists() && folder.join("shop.yaml").exists()) {
-        starter::create(folder).await?;
+        starter::create(folder, &[], "").await?;
     }
     if DEFAULT_STATE.ends_with(&*session.state.file.to_string_lossy()) {
         session.state.file = folder.join(&session.state.file);

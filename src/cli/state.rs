@@ -177,5 +177,5 @@ pub async fn trigger(flags: Trigger, session: &Session) -> Result<Exit, Error> {
     };
     let runs = runs.await;
     store.close().await;
-    Ok(session.conclude(&runs?))
+    Ok(session.conclude(&runs?, &|_, _| None))
 }

@@ -148,8 +148,8 @@ impl DynamicRow<'_> {
 }
 
 /// Fills an empty database file. Nothing else in this module can write.
-pub async fn create_sample_database(path: &Path, script: &'static str) -> Result<(), DatastoreError> {
+pub async fn create_sample_database(path: &Path, script: &str) -> Result<(), DatastoreError> {
     let mut connection = SqliteConnectOptions::new().filename(path).connect().await?;
-    raw_sql(script).execute(&mut connection).await?;
+    raw_sql(AssertSqlSafe(script)).execute(&mut connection).await?;
     Ok(sqlx::Connection::close(connection).await?)
 }

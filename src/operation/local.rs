@@ -10,6 +10,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use super::changed::Changed;
 use super::inputs::{Inputs, Selection, job};
 use super::{Error, Validation, valid};
 use crate::check::{self, Job};
@@ -67,6 +68,24 @@ impl Agenda {
         Ok(Self { waves, resources: Arc::new(resources.clone()) })
     }
 
+    /// Keeps the changed tasks and their sources, on the base's Resources. Returns those that must be left out, and why.
+    pub fn narrow(&mut self, changed: Changed) -> Vec<(String, String)> {
+        let mut obstacles: BTreeMap<String, String> = BTreeMap::new();
+        for (task, _) in self.waves.iter().flatten() {
+            let inherited = || task.upstream(&self.resources).iter().find_map(|source| obstacles.get(source)).cloned();
+            let obstacle = changed.obstacle(task, &self.resources).or_else(inherited);
+            obstacles.extend(obstacle.map(|why| (task.name().to_owned(), why)));
+        }
+        let mut wanted: BTreeSet<String> =
+            changed.tasks.iter().filter(|name| !obstacles.contains_key(*name)).cloned().collect();
+        for wave in self.waves.iter_mut().rev() {
+            wave.retain(|(task, _)| wanted.contains(task.name()));
+            wanted.extend(wave.iter().flat_map(|(task, _)| task.upstream(&self.resources)));
+        }
+        self.resources = Arc::new(changed.resources);
+        obstacles.into_iter().filter(|(name, _)| changed.tasks.contains(name)).collect()
+    }
+
     pub fn size(&self) -> usize {
         self.waves.iter().map(Vec::len).sum()
     }
@@ -99,11 +118,12 @@ impl Agenda {
     }
 }
 
-/// Has each datastore plan its tasks' queries, and adds what they refuse to the validation.
+/// Has each datastore plan its tasks' queries, and adds what they refuse to the validation, with or without their words.
 pub async fn try_live(
     definitions: &Definitions,
     mut validation: Validation,
     inputs: &Inputs,
+    quotes_engines: bool,
     access: Access,
     cancel: &CancellationToken,
 ) -> Result<Validation, Error> {
@@ -117,7 +137,10 @@ pub async fn try_live(
         stand_in_for_unknown_values(&mut job);
         let key = Key::new(Family::Task, task.name());
         let faults = check::try_queries(&job, &datastores, cancel).await;
-        faults.into_iter().map(|(at, message)| definitions.error_at(&key, &at, message)).collect::<Vec<_>>()
+        let shown = |message| {
+            if quotes_engines { message } else { "the datastore refused this: `--publish-values` shows why".to_owned() }
+        };
+        faults.into_iter().map(|(at, message)| definitions.error_at(&key, &at, shown(message))).collect::<Vec<_>>()
     });
     let found = join_all(tries).await.concat();
     datastores.close().await;

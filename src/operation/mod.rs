@@ -1,6 +1,7 @@
 //! What users can have done. Every entry point calls these, and draws the values that they return.
 
 mod backtest;
+pub mod changed;
 pub mod deploy;
 pub mod drift;
 pub mod history;

@@ -1,4 +1,4 @@
-//! `init`: a repository with sample data, checks and the editor's set-up.
+//! `init`: a repository with sample data, checks, the editor's set-up and a CI workflow.
 
 use std::fs;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use super::Error;
 use crate::datastore::create_sample_database;
 use crate::definition::schema;
-use crate::source::commit_new_repository;
+use crate::source::commit_files;
 
 const DATABASE: &str = "data/shop.db";
 const EDITOR: &str = r#"{
@@ -14,8 +14,24 @@ const EDITOR: &str = r#"{
 }
 "#;
 
-/// Writes the starter files, and says whether it made a repository for them. It overwrites nothing.
-pub async fn create(folder: &Path) -> Result<bool, Error> {
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+pub enum Ci {
+    Github,
+    Gitlab,
+}
+
+impl Ci {
+    /// The workflow's path, and its text.
+    pub fn workflow(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Github => (".github/workflows/tallyline.yaml", include_str!("workflows/github.yaml")),
+            Self::Gitlab => (".gitlab-ci.yml", include_str!("workflows/gitlab.yaml")),
+        }
+    }
+}
+
+/// Writes the starter files with `more` of them, and says whether it made a repository for them.
+pub async fn create(folder: &Path, more: &[(&str, &str)], more_sql: &str) -> Result<bool, Error> {
     let schema = format!("{:#}\n", schema::generate());
     let mut files = vec![
         ("shop.yaml", include_str!("../../examples/starter/shop.yaml")),
@@ -24,27 +40,34 @@ pub async fn create(folder: &Path) -> Result<bool, Error> {
         ("schemas/definition.json", &schema),
         (DATABASE, ""),
     ];
-    if let Some((taken, _)) = files.iter().find(|(name, _)| folder.join(name).symlink_metadata().is_ok()) {
-        return Err(Error::Usage(format!("{} is already there: choose another folder", folder.join(taken).display())));
-    }
+    files.extend(more);
     files.extend(Some((".vscode/extensions.json", EDITOR)).filter(|(name, _)| !folder.join(name).exists()));
-    for (name, content) in &files {
-        let path = folder.join(name);
-        let written = fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| fs::write(&path, content));
-        written.map_err(|error| Error::Environment(format!("{}: {error}", path.display())))?;
-    }
-    let filled =
-        create_sample_database(&folder.join(DATABASE), include_str!("../../examples/starter/data/shop.sql")).await;
+    add(folder, &files)?;
+    let script = [include_str!("../../examples/starter/data/shop.sql"), more_sql].concat();
+    let filled = create_sample_database(&folder.join(DATABASE), &script).await;
     filled.map_err(|error| Error::Environment(format!("the sample database could not be made: {error}")))?;
 
     // In a repository of their own, what is committed is for its owners to decide.
     let is_new = !folder.join(".git").exists();
     if is_new {
-        commit_new_repository(
-            folder,
-            &files.iter().map(|(name, _)| *name).collect::<Vec<_>>(),
-            "Add the first checks",
-        )?;
+        commit_files(folder, &files.iter().map(|(name, _)| *name).collect::<Vec<_>>(), "Add the first checks")?;
     }
     Ok(is_new)
+}
+
+/// Writes new files. If one is there already, it writes none.
+pub fn add(folder: &Path, files: &[(&str, &str)]) -> Result<(), Error> {
+    if let Some((taken, _)) = files.iter().find(|(name, _)| folder.join(name).symlink_metadata().is_ok()) {
+        return Err(Error::Usage(format!(
+            "{} is already there: move it, or choose another folder",
+            folder.join(taken).display()
+        )));
+    }
+    files.iter().try_for_each(|(name, content)| write(folder, name, content))
+}
+
+pub(super) fn write(folder: &Path, name: &str, content: &str) -> Result<(), Error> {
+    let path = folder.join(name);
+    let written = fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| fs::write(&path, content));
+    written.map_err(|error| Error::Environment(format!("{}: {error}", path.display())))
 }

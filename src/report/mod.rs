@@ -1,6 +1,7 @@
 //! Draws values for people. Nothing here decides anything, so no two views can disagree.
 
 pub mod checklist;
+pub mod ci;
 pub mod comment;
 pub mod csv;
 pub mod diagnostics;

@@ -17,7 +17,11 @@ pub fn text(runs: &[Run]) -> String {
         });
     let waiting = runs.iter().filter(|run| run.result.state == State::AwaitingReview).count();
     let tallies = tallies.chain((waiting > 0).then(|| paint(YELLOW, format!("{waiting} awaiting review"))));
-    out += &format!("{}: {}\n", count(runs.len(), "task"), tallies.format(", "));
+    out += &format!(
+        "{}: {}\n",
+        count(runs.len(), "task"),
+        if runs.is_empty() { "nothing to run".to_owned() } else { tallies.format(", ").to_string() }
+    );
     out
 }
 

@@ -120,6 +120,12 @@ impl Repository {
         Ok(Commit { id: commit.id().to_string(), author, last_touch: last_touch.id().to_string() })
     }
 
+    /// The commit at which what is checked out left `base`. A shallow clone may lack it, and then `base` stands in.
+    pub fn merge_base(&self, base: &str) -> Result<String, SourceError> {
+        let id = |revision| self.git.revparse_single(revision).map(|object| object.id());
+        Ok(self.git.merge_base(id(base)?, id("HEAD")?).map_or(base.to_owned(), |common| common.to_string()))
+    }
+
     pub fn files(&self, commit: &Commit) -> Result<Files, SourceError> {
         tree::read(&self.git, &self.git.revparse_single(&commit.id)?.peel_to_tree()?, &self.path)
     }
@@ -157,13 +163,21 @@ fn normalize(path: &Path) -> Result<String, SourceError> {
     path.components().filter_map(part).process_results(|mut parts| parts.join("/"))
 }
 
-/// Makes a folder a new repository, whose first commit holds `files`.
-pub fn commit_new_repository(folder: &Path, files: &[&str], message: &str) -> Result<(), SourceError> {
+/// Commits `files`, in a new repository if the folder is none.
+pub fn commit_files(folder: &Path, files: &[&str], message: &str) -> Result<(), SourceError> {
     let git = git2::Repository::init_opts(folder, RepositoryInitOptions::new().initial_head("main")?)?;
     let mut index = git.index()?;
     index.add_all(files, IndexAddOption::FORCE, None)?;
     index.write()?;
     let author = git.signature().or_else(|_| Signature::now("Tallyline", "tallyline@localhost"))?;
-    git.commit(Some("HEAD"), &author, &author, message, &git.find_tree(index.write_tree()?)?, &[])?;
+    let parent = git.head().and_then(|head| head.peel_to_commit()).ok();
+    git.commit(
+        Some("HEAD"),
+        &author,
+        &author,
+        message,
+        &git.find_tree(index.write_tree()?)?,
+        &parent.iter().collect_vec(),
+    )?;
     Ok(())
 }

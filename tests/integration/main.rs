@@ -9,6 +9,7 @@ mod aggregation;
 mod bad_input;
 mod checklist;
 mod checklist_streams;
+mod ci;
 mod commands;
 mod connections;
 mod controller;

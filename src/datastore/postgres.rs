@@ -79,6 +79,8 @@ struct Postgres {
     settings: String,
     /// The server process of the current transaction.
     process: Arc<AtomicI32>,
+    /// After a `COPY` is refused, the driver would give each query the answer to the one before.
+    is_out_of_step: bool,
 }
 
 pub(super) async fn connect(resource: &Resource, address: &str) -> Result<Box<dyn Connection>, String> {
@@ -108,7 +110,14 @@ pub(super) async fn connect(resource: &Resource, address: &str) -> Result<Box<dy
         settings += &format!(" SET LOCAL search_path = {};", Dialect::Postgres.quote(schema));
     }
     let connection = options.connect().await.map_err(reason)?;
-    Ok(Box::new(Postgres { connection, options, zone: resource.zone().clone(), settings, process: Default::default() }))
+    Ok(Box::new(Postgres {
+        connection,
+        options,
+        zone: resource.zone().clone(),
+        settings,
+        process: Default::default(),
+        is_out_of_step: false,
+    }))
 }
 
 impl Postgres {
@@ -144,7 +153,9 @@ impl Postgres {
         let types: Vec<u32> = types.collect();
         // Two lists are paired fastest when both start at their first row.
         raw_sql("SET LOCAL synchronize_seqscans = off").execute(&mut self.connection).await?;
-        let mut messages = self.connection.copy_out_raw(&postgres_copy::statement(sql, &types)).await?;
+        let started = self.connection.copy_out_raw(&postgres_copy::statement(sql, &types)).await;
+        self.is_out_of_step = started.is_err();
+        let mut messages = started?;
         let mut decoder = postgres_copy::Decoder::new(types, self.zone.clone());
         let damaged = || DatastoreError::Lost("the server's COPY data is incomplete".to_owned());
         while let Some(message) = messages.try_next().await? {
@@ -203,7 +214,7 @@ impl Connection for Postgres {
     }
 
     async fn is_usable(&mut self, idle: Duration) -> bool {
-        idle < TRUSTED_IDLE || self.connection.ping().await.is_ok()
+        !self.is_out_of_step && (idle < TRUSTED_IDLE || self.connection.ping().await.is_ok())
     }
 
     async fn close(self: Box<Self>) {

@@ -92,12 +92,15 @@ impl Script {
         runtime.set_interrupt_handler(Some(Box::new(move || watch() > watched.get())));
         let function = context.with(|ctx| {
             let compile = |body: &str| {
-                ctx.eval::<Function, _>(format!("(function (observed, expected) {{ 'use strict'; {body}\n}})"))
-                    .catch(&ctx)
+                let text = format!("function (observed, expected) {{ 'use strict'; {body}\n}}");
+                let function = ctx.eval::<Function, _>(format!("({text})")).catch(&ctx).map_err(words)?;
+                // A script that closes our brace and opens another would have a place to keep things between calls.
+                let is_whole = function.as_value().get::<Coerced<String>>().is_ok_and(|own| own.0 == text);
+                is_whole.then_some(function).ok_or_else(|| "its braces don't pair up".to_owned())
             };
-            let function =
-                compile(&format!("return ({}\n);", source.trim_end_matches(';'))).or_else(|_| compile(source));
-            function.map(|function| Persistent::save(&ctx, function)).map_err(|error| ScriptError::Syntax(words(error)))
+            let as_expression = format!("return ({}\n);", source.trim_end_matches(';'));
+            let function = compile(&as_expression).or_else(|_| compile(source));
+            function.map(|function| Persistent::save(&ctx, function)).map_err(ScriptError::Syntax)
         })?;
         Ok(Self { function, context, deadline, clock, source: source.to_owned() })
     }
@@ -190,6 +193,7 @@ mod tests {
         assert!(ends("const f = () => f() + 1; return f()").contains("stack"));
         assert!(ends("new Uint8Array(1e9).length > 0").contains("memory"));
         assert!(ends("observed ===").contains("not valid JavaScript"));
+        assert!(ends("}); let calls = 0; (function () { return calls++ > 0").contains("braces"));
         let absent = "['std', 'os', 'require', 'process', 'fetch', 'print'].every(name => !(name in globalThis))";
         assert_eq!(on(absent, Value::Null), Ok(true));
     }

@@ -204,3 +204,21 @@ fn postgres_gives_a_list_the_values_that_it_gives_one_by_one() {
         );
     }
 }
+
+/// The driver loses its place when a `COPY` is refused, and would give the next query the answer to the last.
+#[test]
+#[ignore = "needs tests/run"]
+fn a_refused_copy_spoils_no_later_query() {
+    let (project, _database) = Engine::Postgres.project("");
+    allow_connections(&project, "db", 1);
+    let spec = queries("SELECT 1 / 0 AS k", "SELECT 1 / 0 AS k", "") + "handlers: [{type: VARIABLE}]\n";
+    project.define(
+        "Checklist",
+        "t",
+        &(spec + "checks: [{name: c, observed: {column: k}, expected: {column: k}, variable: n}]"),
+    );
+    project.tallyline("validate --live").exits(2).says("division by zero");
+    project.define("DataCheck", "later", "{resourceId: db, checks: [{name: rows, sql: SELECT 1, type: EMPTY}, {name: after, sql: SELECT 1, expected: '${tasks.t.n}'}]}");
+    let output = project.json("run").exits(3).says("division by zero");
+    assert_eq!(output.run("later")["checks"][0]["outcome"], "discrepancy", "{}", output.stdout);
+}

@@ -14,6 +14,8 @@ use super::plan::{KEYS_CHECK, ListPlan};
 use super::settle::{MOST_TIME_OUTS, Settling, Tally};
 use super::shelves::Shelves;
 use super::{Compared, is_reviewed, is_stored, item, summary, write_results};
+use crate::check::ask::{Ask, Wanted};
+use crate::check::live::explain;
 use crate::check::prepared::{Context, Obstacle};
 use crate::datastore::{DatastoreError, ListQuery, stream_lists};
 use crate::definition::{Checklist, Duplicates, Lists, MOST_HELD_ROWS};
@@ -23,6 +25,7 @@ use crate::report::csv::CsvFile;
 
 /// What one comparison may shelve in memory.
 const SHELF_BYTES: usize = 128 << 20;
+const CHUNK_BYTES: usize = 32 << 10;
 /// How many batches a side may be ahead.
 const BATCHES_AHEAD: usize = 4;
 /// Up to this many rows, of both sides together, every item is held in memory.
@@ -81,6 +84,21 @@ pub async fn compare(task: &Checklist, lists: &Lists, context: &Context<'_>) -> 
         [(KEYS_CHECK, lists.level)].into_iter().chain(task.checks.iter().map(|check| (&*check.name, check.level)));
     let checks = heads.map(|(name, level)| CheckResult::faulty(name, level, error.fault(), &error));
     Err(Box::new(RunResult { attempts, findings: Some(Vec::new()), ..RunResult::of(checks.collect()) }))
+}
+
+pub async fn try_queries(task: &Checklist, lists: &Lists, context: &Context<'_>) -> Vec<Obstacle> {
+    let plan = match ListPlan::new(task, lists, context).await {
+        Ok(plan) => plan,
+        Err(obstacles) => return obstacles,
+    };
+    // Only planning shows whether the user may read what a query names.
+    let mut obstacles = Vec::new();
+    for (side, (at, _)) in plan.sides.into_iter().zip(lists.sides()) {
+        let Some((datastore, sql)) = side.query else { continue };
+        obstacles
+            .extend(explain(&Ask { at: at.to_owned(), ..Ask::alone(&datastore, sql, Wanted::AnyRow) }, context).await);
+    }
+    obstacles
 }
 
 async fn attempt(task: &Checklist, lists: &Lists, context: &Context<'_>) -> Result<Compared, ListError> {
@@ -149,7 +167,8 @@ async fn shelve(plan: &Arc<ListPlan>, context: &Context<'_>) -> Result<Aligned, 
     }
     let whole_rows = if context.job.results_file.is_some() { u64::MAX } else { FEW_ROWS };
     let own_plan = plan.clone();
-    let aligning = spawn_blocking(move || align(&own_plan, [left, right], whole_rows, Shelves::new(SHELF_BYTES)));
+    let aligning =
+        spawn_blocking(move || align(&own_plan, [left, right], whole_rows, Shelves::new(SHELF_BYTES, CHUNK_BYTES)));
     let streamed = stream_lists(queries, &context.limits).await;
     let aligned = aligning.await.map_err(|_| ListError::Crashed)??;
     Ok(streamed.map(|()| aligned)?)

@@ -88,7 +88,7 @@ pub async fn execute(task: &Checklist, context: &Context<'_>) -> RunResult {
 /// What `validate --live` finds, without reading a list.
 pub async fn try_queries(task: &Checklist, context: &Context<'_>) -> Vec<Obstacle> {
     match &task.lists {
-        Some(lists) => plan::ListPlan::new(task, lists, context).await.err().unwrap_or_default(),
+        Some(lists) => lists::try_queries(task, lists, context).await,
         None => values::try_queries(task, context).await,
     }
 }

@@ -156,14 +156,15 @@ impl ListPlan {
 }
 
 impl Side {
+    pub fn inline(columns: Vec<String>, zone: TimeZone) -> Self {
+        Self { query: None, columns, picks: Vec::new(), zone, table: None, reads_text_file: false }
+    }
+
     async fn open(at: &str, list: &List, context: &Context<'_>) -> Result<Self, Obstacle> {
         let located = |key: &str, obstacle: Obstacle| Obstacle { at: format!("{at}/{key}"), ..obstacle };
-        let zone = context.job.task.zone().clone();
-        let inline =
-            Self { query: None, columns: Vec::new(), picks: Vec::new(), zone, table: None, reads_text_file: false };
         let Some(resource) = &list.resource_id else {
             let columns = list.records.iter().flatten().flat_map(|record| record.keys()).unique().cloned().collect();
-            return Ok(Self { columns, ..inline });
+            return Ok(Self::inline(columns, context.job.task.zone().clone()));
         };
         let datastore = context.datastore(resource).map_err(|obstacle| located("resourceId", obstacle))?;
         let key = if list.sql.is_some() {
@@ -190,7 +191,7 @@ impl Side {
         let columns =
             table.as_ref().map_or(columns, |(table, _)| table.columns.iter().map(|it| it.name.clone()).collect());
         let zone = datastore.resource.zone().clone();
-        Ok(Self { query: Some((datastore, sql)), columns, zone, table, reads_text_file, ..inline })
+        Ok(Self { query: Some((datastore, sql)), table, reads_text_file, ..Self::inline(columns, zone) })
     }
 
     /// Asks a table for no column that is not needed.

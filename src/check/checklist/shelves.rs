@@ -11,7 +11,6 @@ use super::key;
 use crate::datastore::batch::Packer;
 
 pub const SHELVES: usize = 256;
-const CHUNK_BYTES: usize = 32 << 10;
 /// The origin, then the lengths of the key and of the values.
 const HEAD_BYTES: usize = 9;
 
@@ -43,6 +42,8 @@ pub struct Shelves {
     hasher: foldhash::quality::RandomState,
     /// How many more bytes may stay in memory.
     room: usize,
+    /// A shelf's rows are put away in pieces of about this size.
+    chunk_bytes: usize,
     /// It has no name, so it goes when the process does.
     file: Option<Mutex<File>>,
     file_length: u64,
@@ -50,9 +51,9 @@ pub struct Shelves {
 }
 
 impl Shelves {
-    pub fn new(room: usize) -> Self {
+    pub fn new(room: usize, chunk_bytes: usize) -> Self {
         let shelves = std::iter::repeat_with(Shelf::default).take(SHELVES).collect();
-        Self { shelves, hasher: Default::default(), room, file: None, file_length: 0, blanks: 0 }
+        Self { shelves, hasher: Default::default(), room, chunk_bytes, file: None, file_length: 0, blanks: 0 }
     }
 
     #[inline]
@@ -73,14 +74,14 @@ impl Shelves {
         values(open);
         let values_length = length(open.0.len() - start - HEAD_BYTES - key.len())?;
         open.0[start + 5..start + HEAD_BYTES].copy_from_slice(&values_length.to_le_bytes());
-        if open.0.len() >= CHUNK_BYTES - 1024 { self.seal(index) } else { Ok(()) }
+        if open.0.len() >= self.chunk_bytes - self.chunk_bytes / 32 { self.seal(index) } else { Ok(()) }
     }
 
     fn seal(&mut self, index: usize) -> io::Result<()> {
         let shelf = &mut self.shelves[index];
         if let Some(room) = self.room.checked_sub(shelf.open.0.capacity()) {
             self.room = room;
-            shelf.held.push(std::mem::replace(&mut shelf.open.0, Vec::with_capacity(CHUNK_BYTES)));
+            shelf.held.push(std::mem::replace(&mut shelf.open.0, Vec::with_capacity(self.chunk_bytes)));
             return Ok(());
         }
         let file = match &mut self.file {
@@ -91,7 +92,7 @@ impl Shelves {
         shelf.spilled.push((self.file_length, shelf.open.0.len()));
         self.file_length += shelf.open.0.len() as u64;
         shelf.open.0.clear();
-        shelf.open.0.shrink_to(2 * CHUNK_BYTES);
+        shelf.open.0.shrink_to(2 * self.chunk_bytes);
         Ok(())
     }
 

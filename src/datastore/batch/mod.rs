@@ -1,7 +1,9 @@
 //! The rows of a long result, some thousands at a time, by column.
 
+mod cells;
 mod packed;
 
+pub use cells::Cells;
 pub use packed::{Cell, Packed, Packer};
 
 use crate::value::Value;
@@ -12,55 +14,6 @@ const BATCH_BYTES: usize = 4 << 20;
 pub struct Batch {
     pub columns: Vec<Cells>,
     pub rows: usize,
-}
-
-/// One column of a batch.
-pub enum Cells {
-    Packed(Packed),
-}
-
-impl Cells {
-    /// A whole number, where that is quick to see.
-    #[inline]
-    pub fn integer(&self, row: usize) -> Option<i128> {
-        match self {
-            Self::Packed(cells) => cells.cell(row).as_integer(),
-        }
-    }
-
-    /// Holds `count` cells from `first` on against those of `other` from `other_first` on. It calls `in_doubt` with the
-    /// offset of each pair, except those that are certainly one value, and neither NULL nor NaN.
-    pub fn unless_same(
-        &self,
-        first: usize,
-        other: &Self,
-        other_first: usize,
-        count: usize,
-        in_doubt: impl FnMut(usize),
-    ) {
-        match (self, other) {
-            (Self::Packed(a), Self::Packed(b)) => {
-                let are_same = a.entries(first, count) == b.entries(other_first, count);
-                let differs = |at: usize| !are_same && a.cell(first + at) != b.cell(other_first + at);
-                (0..count).filter(|at| a.cell(first + at).is_void() || differs(*at)).for_each(in_doubt);
-            }
-        }
-    }
-
-    #[inline]
-    pub fn pack(&self, row: usize, out: &mut Packer) {
-        match self {
-            Self::Packed(cells) => out.cell(cells.cell(row)),
-        }
-    }
-
-    /// One cell, which is packed into `scratch` if it is not packed yet.
-    #[inline]
-    pub fn cell<'a>(&'a self, row: usize, _scratch: &'a mut Packer) -> Cell<'a> {
-        match self {
-            Self::Packed(cells) => cells.cell(row),
-        }
-    }
 }
 
 /// Gathers rows into batches.

@@ -94,6 +94,14 @@ impl Packer {
         self.0.extend_from_slice(cell.0);
     }
 
+    /// Empties itself, and gives the one cell that `pack` then writes.
+    #[inline]
+    pub(super) fn only(&mut self, pack: impl FnOnce(&mut Self)) -> Cell<'_> {
+        self.0.clear();
+        pack(self);
+        Cell(&self.0)
+    }
+
     pub fn value(&mut self, value: &Value) {
         match value {
             Value::Null => self.null(),

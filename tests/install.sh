@@ -45,3 +45,8 @@ need_from_conda() {
   fi
   PATH=$PATH:$prefix/bin
 }
+
+# The tests start it themselves, with the Python that Debian's packages are for.
+need_smtp_server() {
+  /usr/bin/python3 -c 'import aiosmtpd' 2>/dev/null || install_packages python3-aiosmtpd
+}

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::anomalies::{AnomalyCommand, MuteFlags, UnmuteFlags};
+use super::notifier::{NotifierCommand, Site};
 use crate::forge::ForgeKind;
 use crate::operation::inputs::Inputs;
 use crate::operation::starter::Ci;
@@ -109,7 +111,7 @@ pub enum Command {
     Tasks(Filters),
     /// List a task's versions, with what each changed
     Versions {
-        /// A task, Resource or Template
+        /// A task, Resource, Notifier or Template
         task: String,
     },
     /// List runs, newest first
@@ -144,6 +146,18 @@ pub enum Command {
     Suspend(OverrideFlags),
     /// End a task's rollback or suspension
     Resume(OverrideFlags),
+    /// List, acknowledge and assign what checks have found
+    #[command(subcommand)]
+    Anomalies(AnomalyCommand),
+    /// Send no notifications about some tasks for a while. They still run
+    Mute(MuteFlags),
+    /// End a mute early, and send what still fails
+    Unmute(UnmuteFlags),
+    /// List the mutes in force
+    Mutes,
+    /// Try a Notifier
+    #[command(subcommand)]
+    Notifier(NotifierCommand),
     /// Print the JSON Schema of definitions
     Schema {
         /// Print the schema of `--format json` output instead
@@ -220,6 +234,8 @@ pub struct Serve {
     /// Report versions that came from elsewhere or are damaged, but leave them
     #[arg(long, env = "TALLYLINE_NO_HEAL")]
     pub no_heal: bool,
+    #[command(flatten)]
+    pub site: Site,
     #[command(flatten)]
     pub forge: ForgeFlags,
 }

@@ -1,7 +1,9 @@
 //! The command line: flags in, an operation, then text or JSON and an exit code out.
 
+mod anomalies;
 mod args;
 mod files;
+mod notifier;
 mod output;
 mod progress;
 mod review;
@@ -18,7 +20,7 @@ use tracing_subscriber::prelude::*;
 
 use self::args::{Cli, Command, Data, Filters, Format};
 use self::output::{Output, print, print_aside};
-use crate::datastore::{Access, DataRoot, Secrets};
+use crate::datastore::{Access, DataRoot};
 use crate::operation::Error;
 use crate::operation::inputs::Selection;
 use crate::outcome::review::Refusal;
@@ -26,6 +28,7 @@ use crate::outcome::{Run, State, Verdict};
 use crate::plan::drift::OverrideAction;
 use crate::report;
 use crate::report::ci::Locate;
+use crate::secrets::Secrets;
 use crate::source::SourceError;
 use crate::store::{Location, StoreError};
 
@@ -87,6 +90,11 @@ async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
         }
         Command::Suspend(flags) => state::override_task(OverrideAction::Suspend, None, flags, &session).await,
         Command::Resume(flags) => state::override_task(OverrideAction::Resume, None, flags, &session).await,
+        Command::Anomalies(command) => anomalies::anomalies(command, &session).await,
+        Command::Mute(flags) => anomalies::mute(flags, &session).await,
+        Command::Unmute(flags) => anomalies::unmute(flags, &session).await,
+        Command::Mutes => anomalies::mutes(&session).await,
+        Command::Notifier(command) => notifier::notifier(command, &session).await,
         Command::Schema { output } => {
             print(&format!("{:#}\n", if output { Output::schema() } else { crate::definition::schema::generate() }));
             Ok(Exit::Fine)

@@ -8,11 +8,12 @@ use serde::Serialize;
 
 use super::args::Format;
 use crate::operation::Validation;
+use crate::outcome::mute::Mute;
 use crate::outcome::review::Review;
 use crate::outcome::{Finding, Run};
 use crate::plan::Change;
 use crate::plan::drift::{Findings, Override};
-use crate::store::{TaskRow, VersionRow};
+use crate::store::{AnomalyRow, TaskRow, VersionRow};
 
 /// What a command prints with `--format json`.
 #[derive(Serialize, JsonSchema)]
@@ -37,6 +38,12 @@ pub enum Output<'a> {
     Reviews { reviews: &'a [Review] },
     /// A decision that is refused, with the findings that the reviewer has not seen.
     Stale { error: &'a str, findings: &'a [Finding] },
+    /// `anomalies`.
+    Anomalies { anomalies: &'a [AnomalyRow] },
+    /// `mute`, `unmute` and `mutes`.
+    Mutes { mutes: &'a [Mute] },
+    /// `notifier test`, once the receiver has taken the trial.
+    Trial { notifier: &'a str },
     /// `init`.
     Init { folder: &'a str, committed: bool },
     /// Any command that could not do its work.

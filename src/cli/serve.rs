@@ -11,6 +11,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Notify;
 
 use super::args::{DEFAULT_STATE, ForgeFlags, RepositoryFlags, Serve};
+use super::notifier::Site;
 use super::output::print_aside;
 use super::state::{forge_token, secret_variable};
 use super::{Exit, Session, on_signal};
@@ -63,6 +64,7 @@ pub async fn serve(flags: Serve, session: &Session) -> Result<Exit, Error> {
         store: store.clone(),
         access,
         posting,
+        public_url: flags.site.public_url,
     };
     let serving =
         tokio::spawn(web::serve(listener, web::Hook { secret: secret_variable("TALLYLINE_WEBHOOK_SECRET"), wake }));
@@ -88,5 +90,6 @@ pub async fn demo(folder: &Path, listen: SocketAddr, mut session: Session) -> Re
     let repository = RepositoryFlags { repo: name, ..RepositoryFlags::default() };
     let interval = Duration::from_secs(60);
     let forge = ForgeFlags::default();
-    serve(Serve { repository, branch: None, interval, listen, no_heal: false, forge }, &session).await
+    serve(Serve { repository, branch: None, interval, listen, no_heal: false, site: Site::default(), forge }, &session)
+        .await
 }

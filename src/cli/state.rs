@@ -129,7 +129,7 @@ pub(super) fn user_name() -> String {
         .unwrap_or_else(|| "unknown".to_owned())
 }
 
-fn unpublished(session: &Session) -> Error {
+pub(super) fn unpublished(session: &Session) -> Error {
     Error::Usage(format!("nothing is published in {}: `tallyline apply` first", session.state.file.display()))
 }
 

@@ -1,6 +1,7 @@
 //! `serve`: loops that meet in the store. They reconcile, run tasks, look at pull requests and datastores, and post.
 
 mod git;
+mod notifications;
 mod outbox;
 mod pulls;
 mod reconcile;
@@ -14,11 +15,13 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use self::git::Git;
+use self::notifications::Courier;
 use self::outbox::Outbox;
 use self::pulls::{Pulls, Setting};
 use self::reconcile::Reconciler;
 use crate::datastore::{Access, Datastores};
-use crate::forge::Forge;
+use crate::forge::{Forge, repository_page};
+use crate::notifier::Links;
 use crate::operation::deploy::Target;
 use crate::operation::worker::Worker;
 use crate::operation::{Error, drift};
@@ -45,6 +48,8 @@ pub struct Controller {
     pub store: Arc<Store>,
     pub access: Access,
     pub posting: Posting,
+    /// Where people reach the pages, without a closing `/`.
+    pub public_url: Option<String>,
 }
 
 /// What is posted, and where.
@@ -57,12 +62,17 @@ pub struct Posting {
 impl Controller {
     /// Runs until `stop`, and then ends its work cleanly.
     pub async fn run(self, stop: &CancellationToken) -> Result<(), Error> {
-        let Self { repository, branch, interval, wake, heals, target, store, access, posting } = self;
+        let Self { repository, branch, interval, wake, heals, target, store, access, posting, public_url } = self;
         target.check_store(&store).await?;
         let (announce, base) = watch::channel(None);
         let environment = target.home.environment.clone();
-        let outbox =
-            Outbox { store: &store, posting: &posting, environment: environment.as_deref(), base: base.clone() };
+        let outbox = Outbox {
+            store: &store,
+            posting: &posting,
+            environment: environment.as_deref(),
+            public_url: public_url.as_deref(),
+            base: base.clone(),
+        };
         store.direct_statuses_to(&outbox.address(), Timestamp::now()).await?;
 
         let wants_pulls = posting.topics.iter().any(|topic| topic.is_of_pull_request());
@@ -76,6 +86,10 @@ impl Controller {
             }
             None => None,
         };
+        let links = Links { public_url: public_url.clone(), repository: repository_page(&repository.name()) };
+        let courier =
+            Courier { store: store.clone(), secrets: access.secrets.clone(), environment: environment.clone(), links };
+        let notifying = tokio::spawn(courier.run(stop.clone()));
         let moved = wake.clone();
         let watch =
             repository.git_folder().map(|folder| source::watch(&folder, move || moved.notify_one())).transpose();
@@ -96,7 +110,8 @@ impl Controller {
             worked
         };
         let overdue = stop.run_until_cancelled(watch_for_overdue(&store));
-        let (worked, ..) = tokio::join!(working, outbox.deliver(&results_are_in), overdue, reconciling, inspecting);
+        let (worked, ..) =
+            tokio::join!(working, outbox.deliver(&results_are_in), overdue, reconciling, inspecting, notifying);
         Ok(worked?)
     }
 }

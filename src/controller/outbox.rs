@@ -20,12 +20,13 @@ const POLL: Duration = Duration::from_secs(1);
 /// A burst of results within this time becomes one post.
 const SETTLE: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-const LAST_CHANCE: Duration = Duration::from_secs(2);
+pub const LAST_CHANCE: Duration = Duration::from_secs(2);
 
 pub struct Outbox<'a> {
     pub store: &'a Store,
     pub posting: &'a Posting,
     pub environment: Option<&'a str>,
+    pub public_url: Option<&'a str>,
     pub base: watch::Receiver<Option<Base>>,
 }
 
@@ -94,7 +95,9 @@ impl Outbox<'_> {
         if let Some(forge) = self.posting.forge.as_ref().filter(|_| self.posting.topics.contains(topic)) {
             let followed = self.base.borrow().as_ref().map(|base| base.branch.clone());
             let branch = if pull.is_some() { branch } else { &followed }.as_deref();
-            if let Err(error) = forge.post_status(Subject { commit, branch, pull: *pull }, &context, status).await {
+            let overview = self.public_url.map(|url| format!("{url}/"));
+            let subject = Subject { commit, branch, pull: *pull, link: overview.as_deref() };
+            if let Err(error) = forge.post_status(subject, &context, status).await {
                 tracing::warn!("{context} on {commit:.7} could not be posted, and will be tried again: {error}");
                 return self.store.postpone(outgoing, after_backoff(outgoing.attempts)).await.map(|()| Some(error));
             }
@@ -121,6 +124,6 @@ impl Outbox<'_> {
     }
 }
 
-fn after_backoff(attempts: u32) -> Timestamp {
+pub fn after_backoff(attempts: u32) -> Timestamp {
     Timestamp::now() + LONGEST_BACKOFF.min(Duration::from_secs(1 << attempts.min(10)))
 }

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use super::Secrets;
+use crate::secrets::Secrets;
 
 /// What definitions may reach on this machine.
 #[derive(Debug, Clone, Default)]

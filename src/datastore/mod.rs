@@ -8,7 +8,6 @@ mod mysql;
 mod pool;
 mod postgres;
 mod postgres_copy;
-mod secrets;
 mod sqlite;
 mod stream;
 
@@ -23,7 +22,6 @@ pub use access::{Access, DataRoot};
 pub use catalog::{Column, ColumnKind, Table};
 pub use pool::{Datastore, Datastores, Limits, Rows};
 pub use postgres::AMBIENT_VARIABLES;
-pub use secrets::Secrets;
 pub use sqlite::create_sample_database;
 pub use stream::{ListQuery, Shape, stream_lists};
 

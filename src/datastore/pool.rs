@@ -10,9 +10,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::secrets::Revealed;
 use super::{Access, Connection, DatastoreError, Ending, ListQuery, Outlet, Row, Shape, Sink, Table};
 use crate::definition::Resource;
+use crate::secrets::Revealed;
 use crate::sql::Dialect;
 use crate::value::Value;
 
@@ -283,7 +283,7 @@ impl Datastore {
             .transpose()
             .map_err(refused)?
             .unwrap_or_default();
-        let address = spec.path.as_ref().unwrap_or(&secrets.url);
+        let address = spec.path.as_ref().unwrap_or(&secrets.text);
         match timeout(CONNECT_TIMEOUT, super::connect(&self.resource, address, &self.access)).await {
             Ok(Ok(connection)) => Ok(Open { connection, secrets }),
             Ok(Err(reason)) => Err(refused(secrets.scrub(&reason))),

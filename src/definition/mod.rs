@@ -24,6 +24,7 @@ pub const API_VERSION: &str = "tallyline/v1";
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Kind {
     Resource,
+    Notifier,
     Template,
     DataCheck,
     TableCheck,
@@ -36,6 +37,7 @@ pub enum Kind {
 #[serde(rename_all = "lowercase")]
 pub enum Family {
     Resource,
+    Notifier,
     Template,
     Task,
 }
@@ -51,6 +53,7 @@ pub struct Key {
 #[derive(Debug, Clone)]
 pub enum Definition {
     Resource(Arc<Resource>),
+    Notifier(Arc<Notifier>),
     Template(Arc<Template>),
     Task(Arc<Task>),
 }
@@ -75,8 +78,9 @@ struct Document<M, S> {
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Resource,
+        Self::Notifier,
         Self::Template,
         Self::DataCheck,
         Self::TableCheck,
@@ -87,6 +91,7 @@ impl Kind {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Resource => "Resource",
+            Self::Notifier => "Notifier",
             Self::Template => "Template",
             Self::DataCheck => "DataCheck",
             Self::TableCheck => "TableCheck",
@@ -102,6 +107,7 @@ impl Kind {
     pub fn family(self) -> Family {
         match self {
             Self::Resource => Family::Resource,
+            Self::Notifier => Family::Notifier,
             Self::Template => Family::Template,
             _ => Family::Task,
         }
@@ -139,6 +145,9 @@ impl Definition {
             Kind::Resource => {
                 return Ok(Self::Resource(Arc::new(Resource { metadata, spec: serde_json::from_str(spec)? })));
             }
+            Kind::Notifier => {
+                return Ok(Self::Notifier(Arc::new(Notifier { metadata, spec: serde_json::from_str(spec)? })));
+            }
             Kind::Template => {
                 let spec = serde_json::from_str::<TemplateSpec>(spec)?.normalized();
                 return Ok(Self::Template(Arc::new(Template { metadata, spec })));
@@ -161,6 +170,7 @@ impl Definition {
         }
         Content::new(match self {
             Self::Resource(resource) => spell(self, &resource.spec),
+            Self::Notifier(notifier) => spell(self, &notifier.spec),
             Self::Template(template) => spell(self, &template.spec),
             Self::Task(task) => spell(self, TaskSpec { body: &task.body, settings: &task.settings }),
         })
@@ -169,6 +179,7 @@ impl Definition {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Resource(_) => Kind::Resource,
+            Self::Notifier(_) => Kind::Notifier,
             Self::Template(_) => Kind::Template,
             Self::Task(task) => task.kind(),
         }
@@ -177,6 +188,7 @@ impl Definition {
     pub fn metadata(&self) -> &Metadata {
         match self {
             Self::Resource(resource) => &resource.metadata,
+            Self::Notifier(notifier) => &notifier.metadata,
             Self::Template(template) => &template.metadata,
             Self::Task(task) => &task.metadata,
         }
@@ -188,6 +200,10 @@ impl Definition {
 
     pub fn as_task(&self) -> Option<&Arc<Task>> {
         if let Self::Task(task) = self { Some(task) } else { None }
+    }
+
+    pub fn as_notifier(&self) -> Option<&Arc<Notifier>> {
+        if let Self::Notifier(notifier) = self { Some(notifier) } else { None }
     }
 
     pub fn as_resource(&self) -> Option<&Arc<Resource>> {

@@ -45,10 +45,24 @@ pub fn mask(text: &str) -> Cow<'_, str> {
     }
     PASSWORD.replace_all(text, |found: &Captures| {
         let (whole, [before, password, after]) = found.extract();
-        let is_reference =
-            matches!(url_parts(password).as_deref(), Ok([UrlPart::Text(""), UrlPart::Secret(_), UrlPart::Text("")]));
-        if is_reference { whole.to_owned() } else { format!("{before}{MASK}{after}") }
+        if is_reference(password) { whole.to_owned() } else { format!("{before}{MASK}{after}") }
     })
+}
+
+/// Any web address; or the value of a key that is named like an address or a secret, unless it starts as a reference.
+static RECEIVER: LazyLock<Regex> = LazyLock::new(|| {
+    let by_key = r#"((?i-u:url|secret|[a-z_]key)["']?\s*:\s*["']?)[^\s$"'][^\n,}"']*"#;
+    Regex::new(&format!(r#"((?i-u:https?)://)[^\s"'`]+|{by_key}"#)).expect("the pattern is valid")
+});
+
+/// For text near a Notifier, where a whole address is as good as a password.
+pub fn mask_receivers(text: &str) -> Cow<'_, str> {
+    RECEIVER.replace_all(text, |found: &Captures| format!("{}{MASK}", found.extract::<1>().1[0]))
+}
+
+/// Whether the text is one `${secret.NAME}`, and nothing else.
+pub fn is_reference(text: &str) -> bool {
+    matches!(url_parts(text).as_deref(), Ok([UrlPart::Text(""), UrlPart::Secret(_), UrlPart::Text("")]))
 }
 
 fn names_a_password(text: &str) -> bool {

@@ -20,7 +20,7 @@ impl Forge for Gitea {
     }
 
     async fn post_status(&self, subject: Subject<'_>, context: &str, status: &CommitStatus) -> Result<(), ForgeError> {
-        hub::post_status(&self.0, subject.commit, context, status).await
+        hub::post_status(&self.0, subject, context, status).await
     }
 
     async fn pull_requests(&self, base: &str) -> Result<Vec<PullRequest>, ForgeError> {

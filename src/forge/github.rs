@@ -66,8 +66,8 @@ impl Forge for GitHub {
         let last = "GitHub takes no more statuses on this commit, so this one is out of date: push a new commit";
         match STATUS_CAP.saturating_sub(*count) {
             0 => tracing::warn!("{context} on {:.7} is not posted. {last}", subject.commit),
-            1 => hub::post_status(&self.api, subject.commit, context, &CommitStatus::new(Light::Error, last)).await?,
-            _ => hub::post_status(&self.api, subject.commit, context, status).await?,
+            1 => hub::post_status(&self.api, subject, context, &CommitStatus::new(Light::Error, last)).await?,
+            _ => hub::post_status(&self.api, subject, context, status).await?,
         }
         *count += 1;
         if commits.len() >= MOST_COUNTED_COMMITS {

@@ -65,6 +65,7 @@ impl Forge for GitLab {
             Light::Failure | Light::Error => "failed",
         };
         let mut body = json!({"state": state, "name": context, "description": status.description});
+        subject.link.iter().for_each(|link| body["target_url"] = (*link).into());
         if let Some(pipeline) = self.own_pipeline(subject).await? {
             (body["pipeline_id"], body["ref"]) = (pipeline.id.into(), pipeline.reference.into());
         } else if let Some(reference) = subject.branch.map(str::to_owned).or(subject.pull.map(head_reference)) {

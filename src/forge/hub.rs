@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::api::Api;
 use super::comment::Thread;
-use super::{ForgeError, PullRequest};
+use super::{ForgeError, PullRequest, Subject};
 use crate::outcome::status::CommitStatus;
 
 #[derive(Deserialize)]
@@ -37,11 +37,17 @@ struct Repository {
     id: i64,
 }
 
-pub async fn post_status(api: &Api, commit: &str, context: &str, status: &CommitStatus) -> Result<(), ForgeError> {
+pub async fn post_status(
+    api: &Api,
+    subject: Subject<'_>,
+    context: &str,
+    status: &CommitStatus,
+) -> Result<(), ForgeError> {
     // GitHub refuses a description with a character above U+FFFF.
     let description = status.description.replace(|character| character > '\u{ffff}', "\u{fffd}");
-    let body = json!({"state": status.light, "context": context, "description": description});
-    api.write(Method::POST, &format!("statuses/{commit}"), &body).await.map(drop)
+    let mut body = json!({"state": status.light, "context": context, "description": description});
+    subject.link.iter().for_each(|link| body["target_url"] = (*link).into());
+    api.write(Method::POST, &format!("statuses/{}", subject.commit), &body).await.map(drop)
 }
 
 /// `paging` is the query parameter that asks for the longest pages.

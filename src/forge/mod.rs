@@ -15,7 +15,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reqwest::StatusCode;
 
-pub use settings::{App, ForgeKind, Settings, SettingsError, connect};
+pub use settings::{App, ForgeKind, Settings, SettingsError, connect, repository_page};
 
 use crate::outcome::status::CommitStatus;
 
@@ -48,6 +48,8 @@ pub struct Subject<'a> {
     pub commit: &'a str,
     pub branch: Option<&'a str>,
     pub pull: Option<i64>,
+    /// The page that the status links to.
+    pub link: Option<&'a str>,
 }
 
 /// The one comment that is kept on a pull request.

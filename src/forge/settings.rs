@@ -104,6 +104,12 @@ fn locate(settings: &Settings, clone_url: &str) -> Result<Option<Address>, Setti
     Ok(Some(Address { kind, api: api.as_str().trim_end_matches('/').to_owned(), repository }))
 }
 
+/// Where people browse the repository, if its clone URL tells.
+pub fn repository_page(clone_url: &str) -> Option<String> {
+    let (site, path) = split_clone_url(clone_url)?;
+    Some(format!("{}{}", site?, path.trim_end_matches('/').trim_end_matches(".git")))
+}
+
 fn known_kind(site: &str) -> Option<ForgeKind> {
     match site {
         "https://github.com" => Some(ForgeKind::Github),

@@ -1,5 +1,6 @@
 //! What users can have done. Every entry point calls these, and draws the values that they return.
 
+pub mod anomalies;
 mod backtest;
 pub mod changed;
 pub mod deploy;
@@ -7,6 +8,7 @@ pub mod drift;
 pub mod history;
 pub mod inputs;
 pub mod local;
+pub mod notifiers;
 pub mod overrides;
 pub mod preview;
 pub mod pull;

@@ -1,6 +1,9 @@
 //! What came of a check, of a run, and of all runs on a commit.
 
+pub mod alert;
+pub mod anomaly;
 mod checklist;
+pub mod mute;
 pub mod review;
 mod run;
 pub mod status;

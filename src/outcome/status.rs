@@ -60,12 +60,7 @@ impl Topic {
 
 impl CommitStatus {
     pub fn new(light: Light, description: &str) -> Self {
-        let one_line = description.split_whitespace().join(" ");
-        let description = match one_line.char_indices().nth(LONGEST_DESCRIPTION) {
-            Some(_) => one_line.chars().take(LONGEST_DESCRIPTION - 1).chain(['…']).collect(),
-            None => one_line,
-        };
-        Self { light, description }
+        Self { light, description: one_line(description, LONGEST_DESCRIPTION) }
     }
 
     /// `tallyline/results`, from the tasks that plainly passed and the standings of all others.
@@ -107,6 +102,15 @@ impl CommitStatus {
             (!warned.is_empty()).then(|| format!("{} warned: {}", warned.len(), warned.iter().take(50).join(", "))),
         );
         Self::new(Light::Success, &parts.join(", "))
+    }
+}
+
+/// The text without line breaks or control characters, cut short to `longest` characters.
+pub fn one_line(text: &str, longest: usize) -> String {
+    let line = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).join(" ");
+    match line.chars().nth(longest) {
+        Some(_) => line.chars().take(longest - 1).chain(['…']).collect(),
+        None => line,
     }
 }
 

@@ -49,14 +49,19 @@ fn reaches(definition: &Definition, guarded: &Resource) -> bool {
             let (ours, theirs) = (&resource.spec, &guarded.spec);
             resource.name() == guarded.name()
                 || (ours.url == theirs.url && ours.path == theirs.path)
-                || !secrets(resource).is_disjoint(&secrets(guarded))
+                || !secrets(&ours.url).is_disjoint(&secrets(&theirs.url))
+        }
+        // It would send the secret to its receiver.
+        Definition::Notifier(notifier) => {
+            let used = [&notifier.spec.url].into_iter().chain(&notifier.spec.signing_secret);
+            !secrets(used).is_disjoint(&secrets(&guarded.spec.url))
         }
         _ => false,
     }
 }
 
-fn secrets(resource: &Resource) -> BTreeSet<&str> {
-    let parts = resource.spec.url.iter().flat_map(|url| url_parts(url).unwrap_or_default());
+fn secrets<'a>(urls: impl IntoIterator<Item = &'a String>) -> BTreeSet<&'a str> {
+    let parts = urls.into_iter().flat_map(|url| url_parts(url).unwrap_or_default());
     parts.filter_map(|part| if let UrlPart::Secret(name) = part { Some(name) } else { None }).collect()
 }
 
@@ -71,6 +76,8 @@ mod tests {
   access: {authors: [Author], drafters: [drafter]}}}
 ---
 {apiVersion: tallyline/v1, kind: Resource, metadata: {name: open}, spec: {type: postgres, url: '${secret.OPEN}'}}
+---
+{apiVersion: tallyline/v1, kind: Notifier, metadata: {name: hook}, spec: {type: webhook, url: '${secret.HOOK}'}}
 ---
 {apiVersion: tallyline/v1, kind: Template, metadata: {name: shared}, spec: {kind: DataCheck,
   properties: {checks: [{name: c, sql: SELECT 1, expected: 1}]}}}
@@ -100,6 +107,8 @@ mod tests {
             ("resourceId: db, template", "resourceId: open, template", authors),
             ("table: b", "resourceId: db, table: b", authors),
             ("[Author]", "[Author, drafter, other]", authors),
+            ("${secret.HOOK}", "${secret.HOOK}/new", all),
+            ("${secret.HOOK}", "${secret.HOOK}/${secret.DB}", authors),
             ("${secret.OPEN}", "${secret.DB}?sslmode=disable", authors),
         ] {
             let changes = plan(&definitions(&DEPLOYED.replace(from, to)), &deployed, false).unwrap().changes;

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use sqlx::{AnyConnection, query_as, query_scalar};
 
 use super::{Store, StoreError, overrides, word};
-use crate::definition::{Content, Definition, Key, Resources, Task};
+use crate::definition::{Content, Definition, Key, Notifier, Resources, Task};
 use crate::plan::{Current, Deployed};
 
 /// The definitions that are live after one publication.
@@ -18,6 +18,7 @@ pub struct Deployment {
     pub tasks: BTreeMap<String, Published>,
     pub resources: Arc<Resources>,
     pub resource_versions: BTreeMap<String, i64>,
+    pub notifiers: BTreeMap<String, Arc<Notifier>>,
     pub data_root: Option<PathBuf>,
 }
 
@@ -26,6 +27,8 @@ pub struct Published {
     pub task: Arc<Task>,
     pub version: i64,
     pub commit: String,
+    /// Without one in the definition, the author of version 1.
+    pub owner: String,
     /// The tasks whose exports it reads.
     pub upstream: BTreeSet<String>,
 }
@@ -66,7 +69,9 @@ impl Store {
             query_as("SELECT serial, data_root FROM store").fetch_one(&mut *transaction).await?;
         let mut cached = self.deployment.lock().await;
         if cached.serial != serial {
-            let sql = "SELECT name, version, commit_id, content, hash FROM deployed JOIN versions USING (family, name, version) WHERE is_archived = 0";
+            let sql = "SELECT name, version, commit_id, content, hash, \
+                COALESCE((SELECT author FROM versions AS v WHERE v.family = deployed.family AND v.name = deployed.name AND v.version = 1), '') \
+                FROM deployed JOIN versions USING (family, name, version) WHERE is_archived = 0";
             let rows = query_as(sql).fetch_all(transaction).await?;
             *cached = Arc::new(Deployment { serial, data_root: data_root.map(Into::into), ..read(rows) });
         }
@@ -80,27 +85,35 @@ async fn commits(connection: &mut AnyConnection) -> Result<Vec<String>, StoreErr
     Ok(published.into_iter().chain(followed).collect())
 }
 
+/// Name, version, commit, content, hash, and the author of version 1.
+type Row = (String, i64, String, String, String, String);
+
 /// Leaves out a version whose content is not what was published. Its runs then fail, and say why.
-fn read(rows: Vec<(String, i64, String, String, String)>) -> Deployment {
-    let intact = |(name, version, commit, json, hash): (String, i64, String, String, String)| {
+fn read(rows: Vec<Row>) -> Deployment {
+    let intact = |(name, version, commit, json, hash, first_author): Row| {
         let content = Content::new(json);
         let definition = Definition::from_json(&content.json).ok().filter(|_| content.hash == hash);
         if definition.is_none() {
             tracing::error!("version {version} of `{name}` is damaged in the state store, and will not be used");
         }
-        Some((name, version, commit, definition?))
+        Some((name, version, commit, first_author, definition?))
     };
     let definitions: Vec<_> = rows.into_par_iter().filter_map(intact).collect();
     let (mut resources, mut deployment) = (Resources::new(), Deployment::default());
-    for (name, version, _, definition) in &definitions {
+    for (name, version, .., definition) in &definitions {
         if let Some(resource) = definition.as_resource() {
             resources.insert(name.clone(), resource.clone());
             deployment.resource_versions.insert(name.clone(), *version);
+        } else if let Some(notifier) = definition.as_notifier() {
+            deployment.notifiers.insert(name.clone(), notifier.clone());
         }
     }
-    for (name, version, commit, definition) in definitions {
+    for (name, version, commit, first_author, definition) in definitions {
         if let Definition::Task(task) = definition {
-            deployment.tasks.insert(name, Published { upstream: task.upstream(&resources), task, version, commit });
+            let owner = task.metadata.owner.as_deref().map_or(first_author, Into::into);
+            deployment
+                .tasks
+                .insert(name, Published { upstream: task.upstream(&resources), task, version, commit, owner });
         }
     }
     Deployment { resources: Arc::new(resources), ..deployment }

@@ -55,12 +55,12 @@ pub struct VersionRow {
 impl Store {
     /// The tasks that are not archived, by name.
     pub async fn tasks(&self, now: Timestamp) -> Result<Vec<TaskRow>, StoreError> {
-        type Row = (String, String, Option<i64>, i64, Option<String>, Option<i64>);
+        type Row = (String, Option<i64>, i64, Option<String>, Option<i64>);
         let mut snapshot = self.pool.begin().await?;
         let deployment = self.deployment_in(&mut snapshot).await?;
         let sql = format!(
-            "SELECT tasks.name, author, next_slot, CASE WHEN {IS_OVERDUE} THEN 1 ELSE 0 END, latest_verdict, latest_run \
-             FROM tasks JOIN versions ON family = 'task' AND versions.name = tasks.name AND version = 1 ORDER BY tasks.name"
+            "SELECT name, next_slot, CASE WHEN {IS_OVERDUE} THEN 1 ELSE 0 END, latest_verdict, latest_run \
+             FROM tasks ORDER BY name"
         );
         let rows: Vec<Row> = query_as(AssertSqlSafe(sql)).bind(overdue_before(now)).fetch_all(&mut *snapshot).await?;
         let periods: Vec<(String, i64)> =
@@ -69,14 +69,14 @@ impl Store {
             itertools::Itertools::into_group_map(periods.into_iter().map(|(task, end)| (task, time(end))));
         let suspended: Vec<String> = query_scalar(SUSPENDED).fetch_all(&mut *snapshot).await?;
         let mut tasks = Vec::new();
-        for (name, first_author, next_slot, is_overdue, verdict, latest_run) in rows {
+        for (name, next_slot, is_overdue, verdict, latest_run) in rows {
             let Some(published) = deployment.tasks.get(&name) else { continue };
             let (metadata, settings) = (&published.task.metadata, &published.task.settings);
             tasks.push(TaskRow {
                 kind: published.task.kind(),
                 version: published.version,
                 status: settings.status,
-                owner: metadata.owner.as_deref().map_or(first_author, Into::into),
+                owner: published.owner.clone(),
                 assignee: metadata.assignee.as_deref().map(Into::into),
                 tags: metadata.tags.iter().cloned().collect(),
                 schedule: settings.schedule.as_deref().map(ToString::to_string),

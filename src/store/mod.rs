@@ -1,8 +1,12 @@
 //! The state store: versions, runs, the queue and the outbox. All work is claimed through it.
 
+mod alerts;
+mod anomalies;
 mod deployment;
 mod history;
 mod migrate;
+mod mutes;
+mod notices;
 mod open;
 mod outbox;
 mod overrides;
@@ -24,14 +28,18 @@ use serde::de::DeserializeOwned;
 use sqlx::{Any, AnyConnection, AnyPool, Transaction};
 use tokio::sync::{Mutex, MutexGuard, Notify};
 
+pub use anomalies::{Acted, AnomalyFilter};
 pub use deployment::{Deployment, Published};
 pub use history::{TaskRow, VersionRow};
+pub use notices::{Batch, SENDING_LEASE};
 pub use open::Location;
 pub use outbox::Outgoing;
 pub use publish::{Home, Publication};
 pub use pulls::{KnownPull, OutgoingComment, PullReport};
 pub use queue::{Claimed, LEASE, WorkerId};
 pub use review::Desk;
+
+pub use crate::outcome::anomaly::Anomaly as AnomalyRow;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -78,6 +86,11 @@ impl Store {
 }
 
 impl Write<'_> {
+    /// Not for a transaction that publishes: what it reads is cached, though it might be rolled back.
+    async fn deployment(&mut self) -> Result<Arc<Deployment>, StoreError> {
+        self.store.deployment_in(&mut self.transaction).await
+    }
+
     async fn commit(self) -> Result<(), StoreError> {
         self.transaction.commit().await?;
         self.store.changed.notify_waiters();
@@ -123,6 +136,15 @@ impl From<serde_json::Error> for StoreError {
 /// Reads an enum that was stored by its [`crate::definition::spelling`].
 fn word<T: DeserializeOwned>(text: String) -> Result<T, StoreError> {
     Ok(serde_json::from_value(text.into())?)
+}
+
+/// A task without periods has one, which is stored as 0.
+fn period_key(period: Option<crate::outcome::Span>) -> i64 {
+    period.map_or(0, |period| period.end.as_millisecond())
+}
+
+fn read_all<T: DeserializeOwned>(documents: Vec<String>) -> Result<Vec<T>, StoreError> {
+    documents.iter().map(|document| Ok(serde_json::from_str(document)?)).collect()
 }
 
 fn time(milliseconds: i64) -> Timestamp {

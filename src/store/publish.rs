@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use sqlx::{AnyConnection, query, query_as};
 
-use super::{Store, StoreError, outbox, overrides, standing, sync};
+use super::{Store, StoreError, anomalies, notices, outbox, overrides, standing, sync};
 use crate::definition::load::Definitions;
 use crate::definition::{Content, Family, Kind, Task, spelling};
 use crate::outcome::status::{CommitStatus, Light, Topic};
@@ -118,6 +118,11 @@ impl Store {
             if is_affected(task) {
                 renew(&mut write, task, serial, now).await?;
             }
+        }
+
+        if !plan.changes.is_empty() {
+            anomalies::end_those_of_inactive_tasks(&mut write, now).await?;
+            notices::drop_those_of_archived_notifiers(&mut write).await?;
         }
 
         if publication.is_followed {

@@ -138,7 +138,7 @@ impl Store {
                 let mut run = run.clone();
                 review::take_in(&mut write, &mut run, claimed_in, now).await?;
                 save(&mut write, &run).await?;
-                standing::count_in(&mut write, &run, claimed_in).await?;
+                standing::count_in(&mut write, &run, claimed_in, now).await?;
                 recorded.push(run);
             }
         }

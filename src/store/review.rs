@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 use sqlx::{AnyConnection, query, query_as, query_scalar};
 
-use super::{Store, StoreError, queue, standing};
+use super::{Store, StoreError, Write, period_key, queue, read_all, standing};
 use crate::definition::{Body, Definition, Kind};
 use crate::outcome::review::{Ending, Review};
 use crate::outcome::{Correctable, Evidence, Finding, Port, Resolution, Run, State};
@@ -17,15 +17,6 @@ pub struct Desk<'a> {
     pub correctable: &'a BTreeMap<String, Correctable>,
     /// The revision that they were last shown. Without one, that of the run that opened the review.
     pub seen: i64,
-}
-
-/// A task without periods has one, which is stored as 0.
-fn period_key(period: Option<crate::outcome::Span>) -> i64 {
-    period.map_or(0, |period| period.end.as_millisecond())
-}
-
-fn read_all(documents: Vec<String>) -> Result<Vec<Review>, StoreError> {
-    documents.iter().map(|document| Ok(serde_json::from_str(document)?)).collect()
 }
 
 impl Store {
@@ -103,7 +94,7 @@ async fn for_reviewer(
 }
 
 async fn record_decision(
-    write: &mut AnyConnection,
+    write: &mut Write<'_>,
     review: &Review,
     reviewer: &str,
     now: Timestamp,
@@ -115,21 +106,21 @@ async fn record_decision(
             .bind(period_key(review.period))
             .bind(&finding.fingerprint)
             .bind(review.id)
-            .execute(&mut *write)
+            .execute(&mut **write)
             .await?;
     }
     // Others who saw this review keep their view of it, so that their word on it can't fall on the next one.
     if review.ending.is_some() {
         let sql = "DELETE FROM review_views WHERE task = $1 AND period = $2 AND reviewer = $3";
-        query(sql).bind(&review.task).bind(period_key(review.period)).bind(reviewer).execute(&mut *write).await?;
+        query(sql).bind(&review.task).bind(period_key(review.period)).bind(reviewer).execute(&mut **write).await?;
     }
-    save(write, review).await?;
+    save(write, review, now).await?;
     standing::report(write, now).await
 }
 
 /// Takes in a Checklist's run that has just ended. It may open a review, update one, or end one.
 pub(super) async fn take_in(
-    write: &mut AnyConnection,
+    write: &mut Write<'_>,
     run: &mut Run,
     claimed_in: i64,
     now: Timestamp,
@@ -141,7 +132,7 @@ pub(super) async fn take_in(
     query("INSERT INTO result_lines VALUES ($1, $2)")
         .bind(id)
         .bind(serde_json::to_string(lines)?)
-        .execute(&mut *write)
+        .execute(&mut **write)
         .await?;
     if run.trial || run.draft || run.result.state.is_fault() {
         return Ok(());
@@ -149,12 +140,12 @@ pub(super) async fn take_in(
     expire(write, now).await?;
     let period = period_key(run.period);
     let sql = "SELECT document FROM reviews WHERE task = $1 AND period = $2 AND deadline IS NOT NULL";
-    let open = read_all(query_scalar(sql).bind(&run.task).bind(period).fetch_all(&mut *write).await?)?.pop();
+    let open = read_all(query_scalar(sql).bind(&run.task).bind(period).fetch_all(&mut **write).await?)?.pop();
     let accepted = still_accepted(write, &run.task, period, findings).await?;
     if run.result.state != State::AwaitingReview {
         let ending = if run.result.port == Some(Port::Approved) { Ending::Cleared } else { Ending::Withdrawn };
         let Some(review) = open else { return Ok(()) };
-        return save(write, &Review { ending: Some(ending), ..review }).await;
+        return save(write, &Review { ending: Some(ending), ..review }, now).await;
     }
 
     let is_new = open.is_none();
@@ -174,7 +165,7 @@ pub(super) async fn take_in(
         .bind(&run.task)
         .bind(period)
         .bind(serde_json::to_string(correctable)?)
-        .execute(&mut *write)
+        .execute(&mut **write)
         .await?;
     run.result.review = Some(review.id);
     if review.ending.is_none() {
@@ -182,10 +173,10 @@ pub(super) async fn take_in(
             .bind(id)
             .bind(review.id)
             .bind(claimed_in)
-            .execute(&mut *write)
+            .execute(&mut **write)
             .await?;
     }
-    save(write, &review).await
+    save(write, &review, now).await
 }
 
 /// From the time-out of the version that ran.
@@ -217,36 +208,36 @@ async fn still_accepted(
     Ok(accepted)
 }
 
-pub(super) async fn expire(write: &mut AnyConnection, now: Timestamp) -> Result<(), StoreError> {
+pub(super) async fn expire(write: &mut Write<'_>, now: Timestamp) -> Result<(), StoreError> {
     let sql = "SELECT document FROM reviews WHERE deadline <= $1";
-    for review in read_all(query_scalar(sql).bind(now.as_millisecond()).fetch_all(&mut *write).await?)? {
-        save(write, &Review { ending: Some(Ending::TimedOut), ..review }).await?;
+    for review in read_all(query_scalar(sql).bind(now.as_millisecond()).fetch_all(&mut **write).await?)? {
+        save(write, &Review { ending: Some(Ending::TimedOut), ..review }, now).await?;
     }
     Ok(())
 }
 
 /// Saves a review. If it has ended, so do all the runs that wait for it.
-async fn save(write: &mut AnyConnection, review: &Review) -> Result<(), StoreError> {
+async fn save(write: &mut Write<'_>, review: &Review, now: Timestamp) -> Result<(), StoreError> {
     query("UPDATE reviews SET deadline = $2, document = $3 WHERE id = $1")
         .bind(review.id)
         .bind(review.ending.is_none().then(|| review.deadline.as_millisecond()))
         .bind(serde_json::to_string(review)?)
-        .execute(&mut *write)
+        .execute(&mut **write)
         .await?;
     if review.ending.is_none() {
         return Ok(());
     }
     let sql = "DELETE FROM waiting_runs WHERE review = $1 RETURNING run, claimed_in";
-    let mut waiting: Vec<(i64, i64)> = query_as(sql).bind(review.id).fetch_all(&mut *write).await?;
+    let mut waiting: Vec<(i64, i64)> = query_as(sql).bind(review.id).fetch_all(&mut **write).await?;
     waiting.sort_unstable();
     for (id, claimed_in) in waiting {
         let sql = "SELECT document, COALESCE((SELECT latest_run FROM tasks WHERE name = runs.task), 0) FROM runs WHERE id = $1";
-        let (document, latest): (String, i64) = query_as(sql).bind(id).fetch_one(&mut *write).await?;
+        let (document, latest): (String, i64) = query_as(sql).bind(id).fetch_one(&mut **write).await?;
         let mut run: Run = serde_json::from_str(&document)?;
         review.apply_to(&mut run.result);
         queue::save(write, &run).await?;
         // A run that is no longer the latest still counts for its period, but belongs to no publication's verdict.
-        standing::count_in(write, &run, if latest == id { claimed_in } else { -1 }).await?;
+        standing::count_in(write, &run, if latest == id { claimed_in } else { -1 }, now).await?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use sqlx::{AnyConnection, AssertSqlSafe, query, query_as};
 
 use super::overrides::SUSPENDED;
-use super::{Store, StoreError, outbox, overrides, review, word};
+use super::{Store, StoreError, Write, alerts, outbox, overrides, review, word};
 use crate::definition::spelling;
 use crate::outcome::status::{CommitStatus, Standing, Topic};
 use crate::outcome::{Run, State, Verdict};
@@ -20,7 +20,12 @@ pub(super) fn overdue_before(now: Timestamp) -> i64 {
 }
 
 /// Takes a run that has ended into its task's standing. `claimed_in` is the publication that it ran from.
-pub(super) async fn count_in(write: &mut AnyConnection, run: &Run, claimed_in: i64) -> Result<(), StoreError> {
+pub(super) async fn count_in(
+    write: &mut Write<'_>,
+    run: &Run,
+    claimed_in: i64,
+    now: Timestamp,
+) -> Result<(), StoreError> {
     let verdict = run.result.verdict;
     if run.trial || run.draft || (verdict.is_none() && run.result.state != State::AwaitingReview) {
         return Ok(());
@@ -37,7 +42,7 @@ pub(super) async fn count_in(write: &mut AnyConnection, run: &Run, claimed_in: i
         Some(Verdict::Unknown) | None => None,
     };
     if let (Some(change), Some(period)) = (change, period) {
-        query(change).bind(&run.task).bind(period).bind(run.id).execute(&mut *write).await?;
+        query(change).bind(&run.task).bind(period).bind(run.id).execute(&mut **write).await?;
     }
     query(
         "UPDATE tasks SET latest_run = $2, latest_verdict = $3, latest_period = $4, awaits_first_run = 0 \
@@ -48,9 +53,9 @@ pub(super) async fn count_in(write: &mut AnyConnection, run: &Run, claimed_in: i
     .bind(verdict.as_ref().map(spelling))
     .bind(period)
     .bind(claimed_in)
-    .execute(write)
+    .execute(&mut **write)
     .await?;
-    Ok(())
+    alerts::take_in(write, run, now).await
 }
 
 /// Puts `tallyline/results` in the outbox, if it has changed.

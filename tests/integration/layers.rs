@@ -3,17 +3,19 @@
 use std::path::Path;
 
 /// In an order in which each module may import only those before it, which rules out cycles.
-const MODULES: [&str; 16] = [
+const MODULES: [&str; 18] = [
     "value",
     "schedule",
     "sql",
     "definition",
     "outcome",
     "plan",
+    "secrets",
     "source",
     "datastore",
     "store",
     "forge",
+    "notifier",
     "report",
     "check",
     "operation",
@@ -21,7 +23,7 @@ const MODULES: [&str; 16] = [
     "web",
     "cli",
 ];
-const ADAPTERS: [&str; 4] = ["source", "datastore", "store", "forge"];
+const ADAPTERS: [&str; 5] = ["source", "datastore", "store", "forge", "notifier"];
 const PURE: [&str; 6] = ["value", "schedule", "sql", "definition", "outcome", "plan"];
 const ENTRY_POINTS: [&str; 2] = ["web", "cli"];
 

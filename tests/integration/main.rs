@@ -6,6 +6,7 @@
 mod support;
 
 mod aggregation;
+mod anomalies;
 mod bad_input;
 mod checklist;
 mod checklist_streams;
@@ -20,6 +21,7 @@ mod files;
 mod forges;
 mod gitea;
 mod layers;
+mod notifications;
 mod pull_requests;
 mod review;
 mod shared_scans;

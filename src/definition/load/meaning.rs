@@ -40,14 +40,19 @@ impl Neighbours<'_> {
 
 pub fn check_resource(resource: &Resource) -> Vec<Fault> {
     let Some(url) = &resource.spec.url else { return Vec::new() };
-    let parts = match secret::url_parts(url) {
-        Ok(parts) => parts,
-        Err(reason) => return vec![error("/url", reason)],
-    };
     let schemes: &[&str] = if resource.spec.engine == Engine::Mysql {
         &["mysql://", "mariadb://"]
     } else {
         &["postgres://", "postgresql://"]
+    };
+    check_url(url, schemes)
+}
+
+/// A URL whose password alone must be a secret.
+pub fn check_url(url: &str, schemes: &[&str]) -> Vec<Fault> {
+    let parts = match secret::url_parts(url) {
+        Ok(parts) => parts,
+        Err(reason) => return vec![error("/url", reason)],
     };
     let starts_with_secret = matches!(parts[..], [UrlPart::Text(""), UrlPart::Secret(_), ..]);
     if secret::has_typed_password(&parts) {

@@ -4,6 +4,7 @@ mod checklist;
 mod expand;
 mod meaning;
 mod node;
+mod notifying;
 mod recognize;
 mod text;
 mod yaml;
@@ -11,7 +12,7 @@ mod yaml;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -200,9 +201,15 @@ impl Pass<'_> {
             tasks: named(entries, Family::Task, |entry| entry.definition.as_ref()?.as_task()),
             supplied: &self.options.supplied_variables,
         };
+        let notifiers: HashSet<&str> = named(entries, Family::Notifier, |_| Some(())).into_keys().collect();
         let check = |entry: &Entry| match &entry.definition {
             Some(Definition::Resource(resource)) => meaning::check_resource(resource),
-            Some(Definition::Task(task)) => meaning::check_task(task, &neighbours),
+            Some(Definition::Notifier(notifier)) => notifying::check_notifier(notifier),
+            Some(Definition::Task(task)) => {
+                let mut faults = meaning::check_task(task, &neighbours);
+                faults.extend(notifying::check_handlers(task, &notifiers));
+                faults
+            }
             _ => Vec::new(),
         };
         let mut diagnostics: Vec<Diagnostic> = (entries.par_iter())
@@ -292,7 +299,7 @@ impl Definitions {
         Self { resources: resources_of(&entries), entries, texts }
     }
 
-    /// Resources, then Templates, then tasks, each by name.
+    /// Resources, then Notifiers, Templates and tasks, each by name.
     pub fn iter(&self) -> impl Iterator<Item = &Definition> {
         self.entries.iter().filter_map(|entry| entry.definition.as_ref())
     }

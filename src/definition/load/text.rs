@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::OnceLock;
 
 use super::node::Position;
-use crate::definition::secret::mask;
+use crate::definition::secret::{mask, mask_receivers};
 use crate::definition::{Diagnostic, Severity};
 
 /// A longer line was written by a program, and is of no use in a message.
@@ -15,11 +15,12 @@ pub struct Text {
     pub path: String,
     pub content: String,
     line_starts: OnceLock<Vec<usize>>,
+    names_a_notifier: OnceLock<bool>,
 }
 
 impl Text {
     pub fn new(path: String, content: String) -> Self {
-        Self { path, content, line_starts: OnceLock::new() }
+        Self { path, content, line_starts: OnceLock::new(), names_a_notifier: OnceLock::new() }
     }
 
     /// The line, counted from 1, and the offset at which it starts.
@@ -35,11 +36,17 @@ impl Text {
         let offset = self.content.floor_char_boundary(offset.min(self.content.trim_end().len()));
         let (line, start) = self.line_of(offset);
         let source = self.content[start..].lines().next().filter(|source| source.len() <= LONGEST_SHOWN_LINE);
+        // A file that doesn't parse has no kinds, so its text decides.
+        let has_receivers = *self.names_a_notifier.get_or_init(|| {
+            let text = self.content.to_lowercase();
+            ["notif", "slack", "webhook"].iter().any(|word| text.contains(word))
+        });
+        let guarded = |text: &str| if has_receivers { mask_receivers(text).into_owned() } else { text.to_owned() };
         Diagnostic {
             line,
             column: self.content[start..offset].chars().count() + 1,
-            source: source.map(|source| mask(source).into_owned()),
-            ..Diagnostic::of_file(severity, &self.path, message)
+            source: source.map(|source| guarded(&mask(source))),
+            ..Diagnostic::of_file(severity, &self.path, guarded(&message.to_string()))
         }
     }
 }

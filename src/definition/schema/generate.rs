@@ -4,8 +4,8 @@ use serde_json::{Map, Value as Json, json};
 
 use super::tidy::tidy;
 use crate::definition::{
-    API_VERSION, AggregationComparison, Checklist, DataCheck, Family, Kind, Metadata, ResourceSpec, Settings,
-    TableCheck, TaskSpec, TemplateSpec,
+    API_VERSION, AggregationComparison, Checklist, DataCheck, Family, Kind, Metadata, NotifierSpec, ResourceSpec,
+    Settings, TableCheck, TaskSpec, TemplateSpec,
 };
 
 /// The schema of one YAML document, in draft 7, which every editor knows.
@@ -84,6 +84,7 @@ fn document(kind: Kind, spec: Json) -> Json {
 fn spec(kind: Kind, definitions: &mut Map<String, Json>) -> Json {
     let mut spec = match kind {
         Kind::Resource => derived::<ResourceSpec>(),
+        Kind::Notifier => derived::<NotifierSpec>(),
         Kind::Template => derived::<TemplateSpec>(),
         Kind::DataCheck => task::<DataCheck>(),
         Kind::TableCheck => task::<TableCheck>(),

@@ -7,6 +7,7 @@ mod checklist;
 mod data_check;
 mod expectation;
 mod metadata;
+mod notifier;
 mod resource;
 mod scalar;
 mod table_check;
@@ -21,6 +22,7 @@ pub use checklist::{
 pub use data_check::{CheckType, DataCheck, SqlCheck};
 pub use expectation::{CompareType, Expectation, Level};
 pub use metadata::Metadata;
+pub use notifier::{Audience, Channel, Notifier, NotifierSpec, NotifyParams, Policy, Recipients};
 pub use resource::{AccessRules, ColumnType, Engine, FileTable, Pick, Resource, ResourceSpec, TotalRows};
 pub(super) use scalar::FORMATS;
 pub use scalar::{Parsed, Scalar, Trimmed, Zone};

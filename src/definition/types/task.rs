@@ -2,14 +2,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AggregationComparison, Checklist, DataCheck, Metadata, Parsed, Scalar, TableCheck, VARIABLE_NAME, VARIABLE_RULE,
-    Zone, is_default, is_number, is_yes, number, yes,
+    AggregationComparison, Checklist, DataCheck, Metadata, NotifyParams, Parsed, Scalar, TableCheck, VARIABLE_NAME,
+    VARIABLE_RULE, Zone, is_default, is_number, is_yes, number, yes,
 };
 use crate::definition::Kind;
+use crate::definition::schema::{Variant, by_type};
 use crate::schedule::{Period, Schedule};
 
 #[derive(Debug, Clone)]
@@ -130,13 +131,19 @@ pub enum Status {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(title = "a handler")]
+#[schemars(transform = keys_by_handler)]
 pub struct Handler {
     /// What the handler does.
     ///
     /// Example: `VARIABLE`
     #[serde(rename = "type")]
     pub action: HandlerType,
+
+    /// The Notifier, and when it is sent to.
+    ///
+    /// Example: `{notifyConfigId: data-team, notifyOnRecovery: true}`
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub params: Option<NotifyParams>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -144,6 +151,12 @@ pub struct Handler {
 pub enum HandlerType {
     /// Exports the actual value of each check that names a `variable`.
     Variable,
+    /// Sends new findings, faults and waiting reviews to a Notifier.
+    Notify,
+}
+
+fn keys_by_handler(schema: &mut Schema) {
+    by_type(schema, "a handler", None, [Variant::new("VARIABLE", &[], &[]), Variant::new("NOTIFY", &["params"], &[])]);
 }
 
 impl Task {

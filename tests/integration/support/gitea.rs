@@ -112,17 +112,20 @@ impl Gitea {
 
     /// Everything that was posted under one name, oldest first, as "STATE: DESCRIPTION".
     pub fn statuses(&self, commit: &str, context: &str) -> Vec<String> {
+        let line = |status: &Json| {
+            format!("{}: {}", status["status"].as_str().unwrap(), status["description"].as_str().unwrap())
+        };
+        self.whole_statuses(commit, context).iter().map(line).collect()
+    }
+
+    pub fn whole_statuses(&self, commit: &str, context: &str) -> Vec<Json> {
         let all = api(
             Method::GET,
             &format!("/repos/{}/commits/{commit}/statuses?sort=leastindex", self.repository),
             Json::Null,
         );
         let posted = all.as_array().into_iter().flatten().rev().filter(|status| status["context"] == context);
-        posted
-            .map(|status| {
-                format!("{}: {}", status["status"].as_str().unwrap(), status["description"].as_str().unwrap())
-            })
-            .collect()
+        posted.cloned().collect()
     }
 
     /// Waits until a status starts with `wanted`, and returns it.

@@ -4,6 +4,7 @@ pub mod database;
 pub mod gitea;
 pub mod mock_forge;
 pub mod project;
+pub mod receiver;
 pub mod relay;
 
 use std::fmt::Debug;

@@ -1,5 +1,7 @@
 //! The store on a clock that the tests own.
 
+mod alerts;
+
 use jiff::{SignedDuration, Timestamp};
 use tempfile::TempDir;
 

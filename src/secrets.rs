@@ -1,3 +1,5 @@
+//! Reads `${secret.NAME}` for the adapters, at the moment when they connect.
+
 use std::path::PathBuf;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -10,10 +12,10 @@ pub struct Secrets {
     pub folder: Option<PathBuf>,
 }
 
-/// A URL with its secrets filled in. It has no `Debug`, so it can't slip into a log.
+/// A URL or a key with its secrets filled in. It has no `Debug`, so it can't slip into a log.
 #[derive(Default)]
-pub(super) struct Revealed {
-    pub url: String,
+pub struct Revealed {
+    pub text: String,
     hidden: Vec<String>,
 }
 
@@ -35,7 +37,8 @@ impl Secrets {
         }
     }
 
-    pub(super) fn reveal(&self, url: &str) -> Result<Revealed, String> {
+    /// Fills in the secrets of any URL, or of a key.
+    pub fn fill(&self, url: &str) -> Result<Revealed, String> {
         let parts = url_parts(url).map_err(|error| error.to_string())?;
         let mut revealed = Revealed::default();
         for (index, part) in parts.iter().enumerate() {
@@ -46,26 +49,33 @@ impl Secrets {
                     let before_host =
                         parts[index..].iter().any(|part| matches!(part, UrlPart::Text(text) if text.contains('@')));
                     let is_password =
-                        (before_host && revealed.url.contains("://")) || revealed.url.ends_with("password=");
+                        (before_host && revealed.text.contains("://")) || revealed.text.ends_with("password=");
                     revealed.hidden.push(secret.clone());
                     // Encoded, a password reaches the server as it is, whatever it holds.
                     if is_password { utf8_percent_encode(&secret, NON_ALPHANUMERIC).to_string() } else { secret }
                 }
             };
-            revealed.url += &value;
+            revealed.text += &value;
         }
-        if let Ok(url) = url::Url::parse(&revealed.url) {
+        if let Ok(url) = url::Url::parse(&revealed.text) {
             let encoded = url.password().unwrap_or_default();
             revealed.hidden.extend([encoded.to_owned(), percent_decode_str(encoded).decode_utf8_lossy().into_owned()]);
             revealed
                 .hidden
                 .extend(url.query_pairs().filter(|(key, _)| key == "password").map(|(_, value)| value.into_owned()));
-            // An unencoded `/`, `?` or `#` cuts a password in two, and its halves would be sent as a port and a database.
-            if url.password().is_none() && (url.path().contains('@') || url.fragment().is_some()) {
-                return Err("the URL is not valid: percent-encode `/`, `?` and `#` in its password".to_owned());
-            }
         }
         revealed.hidden.retain(|secret| !secret.is_empty());
+        Ok(revealed)
+    }
+
+    /// Fills in the secrets of a database's URL.
+    pub fn reveal(&self, url: &str) -> Result<Revealed, String> {
+        let revealed = self.fill(url)?;
+        // An unencoded `/`, `?` or `#` cuts a password in two, and its halves would be sent as a port and a database.
+        let is_cut = |url: url::Url| url.password().is_none() && (url.path().contains('@') || url.fragment().is_some());
+        if url::Url::parse(&revealed.text).is_ok_and(is_cut) {
+            return Err("the URL is not valid: percent-encode `/`, `?` and `#` in its password".to_owned());
+        }
         Ok(revealed)
     }
 }
@@ -90,7 +100,7 @@ mod tests {
     #[test]
     fn a_password_is_taken_verbatim() {
         let revealed = reveal("postgres://app:${secret.X}@db/shop", "a@b/%41#$\n").unwrap();
-        let url = url::Url::parse(&revealed.url).unwrap();
+        let url = url::Url::parse(&revealed.text).unwrap();
         assert_eq!(percent_decode_str(url.password().unwrap()).decode_utf8().unwrap(), "a@b/%41#$");
         assert_eq!(url.host_str(), Some("db"));
         assert_eq!(revealed.scrub("refused a@b/%41#$"), "refused ****");

@@ -1,0 +1,51 @@
+//! What a schema can't check in Notifiers and `NOTIFY` handlers.
+
+use std::collections::HashSet;
+
+use super::meaning::{Fault, check_url, error};
+use super::unknown_name;
+use crate::definition::secret::{UrlPart, is_reference, url_parts};
+use crate::definition::{Channel, Notifier, Policy, Task};
+use crate::value::Duration;
+
+const REMEDY: &str = "write `${secret.NAME}` in its place, and change it if it was pushed";
+
+pub fn check_notifier(notifier: &Notifier) -> Vec<Fault> {
+    let spec = &notifier.spec;
+    let mut faults = match (spec.channel, url_parts(&spec.url).as_deref()) {
+        (Channel::Email, _) => check_url(&spec.url, &["smtp://", "smtps://"]),
+        (_, Ok([UrlPart::Text(""), UrlPart::Secret(_), ..])) => Vec::new(),
+        _ => vec![error("/url", format!("whoever knows this `url` can post to it, so it must be a secret; {REMEDY}"))],
+    };
+    if spec.signing_secret.as_deref().is_some_and(|key| !is_reference(key)) {
+        faults.push(error("/signingSecret", format!("the key must not be typed here; {REMEDY}")));
+    }
+    if let Some(audience) = &spec.audience {
+        if audience.owners.is_empty() && audience.tags.is_empty() {
+            faults.push(error("/match", "`match` fits no task: give it `owners` or `tags`"));
+        }
+        faults.extend(check_policy(&audience.policy, "/match"));
+    }
+    faults
+}
+
+pub fn check_handlers(task: &Task, notifiers: &HashSet<&str>) -> Vec<Fault> {
+    let (mut named, mut faults) = (HashSet::new(), Vec::new());
+    for (index, handler) in task.settings.handlers.iter().enumerate() {
+        let Some(params) = &handler.params else { continue };
+        let (name, at) = (params.notify_config_id.as_str(), format!("/handlers/{index}/params"));
+        let problem = match () {
+            () if !notifiers.contains(name) => Some(unknown_name("Notifier", name, notifiers.iter().copied())),
+            () if !named.insert(name) => Some(format!("two handlers notify `{name}`: merge them")),
+            () => None,
+        };
+        faults.extend(problem.map(|problem| error(format!("{at}/notifyConfigId"), problem)));
+        faults.extend(check_policy(&params.policy, &at));
+    }
+    faults
+}
+
+fn check_policy(policy: &Policy, at: &str) -> Option<Fault> {
+    let is_too_short = *policy.repeat_every < Duration::seconds(1);
+    is_too_short.then(|| error(format!("{at}/repeatEvery"), "`repeatEvery` must be at least `1s`"))
+}

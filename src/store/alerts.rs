@@ -1,0 +1,116 @@
+//! Keeps what each Notifier has been told, and puts the rest in the outbox, in the transaction of its cause.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use sqlx::{AnyConnection, query, query_as, query_scalar};
+
+use super::{Deployment, Published, Store, StoreError, Write, anomalies, mutes, notices, read_all};
+use crate::definition::Kind;
+use crate::outcome::Run;
+use crate::outcome::alert::{Alert, Problem, Situation};
+
+impl Store {
+    /// Puts in the outbox what the clock has made due: reminders, and what has outlasted a mute.
+    pub async fn remind(&self, now: Timestamp) -> Result<(), StoreError> {
+        let sql = "SELECT DISTINCT task FROM alerts WHERE due_at <= $1";
+        let due: Vec<String> = query_scalar(sql).bind(now.as_millisecond()).fetch_all(&self.pool).await?;
+        if due.is_empty() {
+            return Ok(());
+        }
+        let mut write = self.write().await?;
+        for task in due {
+            look_again(&mut write, &task, now).await?;
+        }
+        write.commit().await
+    }
+}
+
+/// Takes in a run that counts: first its anomalies, and then what is to be sent about them.
+pub(super) async fn take_in(write: &mut Write<'_>, run: &Run, now: Timestamp) -> Result<(), StoreError> {
+    let deployment = write.deployment().await?;
+    let Some(published) = active(&deployment, &run.task) else { return Ok(()) };
+    anomalies::take_in(write, run, published, now).await?;
+    // When a review lets an earlier run pass, what a later run met still holds.
+    if run.result.review.is_some()
+        && !run.result.state.is_fault()
+        && basis(write, &run.task).await?.is_some_and(|later| later.id > run.id)
+    {
+        return look_again(write, &run.task, now).await;
+    }
+    update(write, &deployment, published, run, true, now).await
+}
+
+/// Updates a task's alerts after something other than a run has changed.
+pub(super) async fn look_again(write: &mut Write<'_>, task: &str, now: Timestamp) -> Result<(), StoreError> {
+    let Some(run) = basis(write, task).await? else { return Ok(()) };
+    let deployment = write.deployment().await?;
+    match active(&deployment, task) {
+        Some(published) => update(write, &deployment, published, &run, false, now).await,
+        None => take(write, task).await.map(drop),
+    }
+}
+
+fn active<'a>(deployment: &'a Deployment, task: &str) -> Option<&'a Published> {
+    deployment.tasks.get(task).filter(|published| !published.task.is_draft())
+}
+
+/// The run that a task's alerts rest on, if it has any.
+async fn basis(connection: &mut AnyConnection, task: &str) -> Result<Option<Run>, StoreError> {
+    let sql = "SELECT document FROM runs WHERE id = (SELECT MAX(run) FROM alerts WHERE task = $1)";
+    Ok(read_all(query_scalar(sql).bind(task).fetch_all(connection).await?)?.pop())
+}
+
+/// Removes a task's alerts, and returns them by Notifier.
+async fn take(write: &mut AnyConnection, task: &str) -> Result<HashMap<String, Alert>, StoreError> {
+    let sql = "DELETE FROM alerts WHERE task = $1 RETURNING notifier, document";
+    let rows: Vec<(String, String)> = query_as(sql).bind(task).fetch_all(write).await?;
+    rows.into_iter().map(|(notifier, document)| Ok((notifier, serde_json::from_str(&document)?))).collect()
+}
+
+async fn update(
+    write: &mut AnyConnection,
+    deployment: &Deployment,
+    published: &Published,
+    run: &Run,
+    is_new_run: bool,
+    now: Timestamp,
+) -> Result<(), StoreError> {
+    let Published { task, owner, .. } = published;
+    let mut alerts = take(write, task.name()).await?;
+    let served = deployment.notifiers.iter().filter_map(|(name, it)| Some((name, it.policy_for(task, owner)?)));
+    let served: Vec<_> = served.collect();
+    if served.is_empty() {
+        return Ok(());
+    }
+    let (open, muted_until) = (open_problems(write, run).await?, mutes::until(write, task, now).await?);
+    let situation = Situation { run, is_new_run, owner, open, muted_until };
+    for (notifier, policy) in served {
+        let mut alert = alerts.remove(notifier).unwrap_or_default();
+        if let Some(notice) = alert.update(&situation, policy, now) {
+            notices::add(write, notifier, &notice, now).await?;
+        }
+        if alert != Alert::default() {
+            query("INSERT INTO alerts VALUES ($1, $2, $3, $4, $5)")
+                .bind(task.name())
+                .bind(notifier)
+                .bind(run.id)
+                .bind(alert.due_at.map(|due| due.as_millisecond()))
+                .bind(serde_json::to_string(&alert)?)
+                .execute(&mut *write)
+                .await?;
+        }
+    }
+    Ok(())
+}
+
+async fn open_problems(connection: &mut AnyConnection, run: &Run) -> Result<Vec<Problem>, StoreError> {
+    let mut problems = Vec::new();
+    if run.kind == Kind::Checklist {
+        let sql = "SELECT document FROM reviews WHERE task = $1 AND deadline IS NOT NULL ORDER BY id DESC";
+        let reviews = read_all(query_scalar(sql).bind(&run.task).fetch_all(&mut *connection).await?)?;
+        problems.extend(reviews.iter().map(Problem::of_review));
+    }
+    problems.extend(anomalies::open(connection, &run.task).await?.into_iter().map(Problem::of_anomaly));
+    Ok(problems)
+}

@@ -1,0 +1,169 @@
+//! When anomalies clear a period, and when a notification is due.
+
+use super::*;
+use crate::definition::spelling;
+use crate::outcome::anomaly::{Act, SignedAct};
+use crate::outcome::mute::{Lifting, Mute, Target};
+
+const MINUTE: SignedDuration = SignedDuration::from_mins(1);
+const HOUR: SignedDuration = SignedDuration::from_hours(1);
+const NOTIFIER: &str =
+    "---\n{apiVersion: tallyline/v1, kind: Notifier, metadata: {name: n}, spec: {type: slack, url: '${secret.N}'}}\n";
+
+fn notifying(name: &str, policy: &str) -> String {
+    task(name, &format!("schedule: every 1m, handlers: [{{type: NOTIFY, params: {{notifyConfigId: n, {policy}}}}}]"))
+}
+
+impl Fixture {
+    async fn notifying(policy: &str) -> Self {
+        Self::with(&(notifying("t", policy) + NOTIFIER)).await
+    }
+
+    /// Lets time pass, and delivers what is then due, as "TASK EVENT, TASK EVENT".
+    async fn sent_after(&mut self, time: SignedDuration) -> String {
+        self.pass(time);
+        self.store.remind(self.now).await.unwrap();
+        self.pass(SignedDuration::from_secs(5));
+        let Some(batch) = self.store.claim_batch("n", self.now).await.unwrap() else { return String::new() };
+        self.store.settle_batch(&batch, None).await.unwrap();
+        batch.notices.iter().map(|it| format!("{} {}", it.task, spelling(&it.event))).collect::<Vec<_>>().join(", ")
+    }
+
+    async fn sent_for(&mut self, outcome: Outcome) -> String {
+        let runs = self.claim().await;
+        assert!(!runs.is_empty());
+        self.end(runs, outcome).await;
+        self.sent_after(MINUTE).await
+    }
+
+    async fn acknowledge(&self, id: i64) {
+        let act = SignedAct { act: Act::Acknowledge, by: "a".into(), at: self.now, comment: None };
+        assert!(matches!(self.store.act_on_anomaly(id, act).await, Ok(Acted::Done(_))));
+    }
+
+    async fn mute(&self, target: Target, length: SignedDuration) {
+        let mute =
+            Mute { target, until: self.now + length, reason: "r".into(), by: "a".into(), at: self.now, lifted: None };
+        self.store.mute(&[mute], self.now).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_hundred_failures_are_one_message_and_a_recovery_one_more_where_it_is_asked_for() {
+    for (policy, first_pass, later_pass) in [
+        ("", "", ""),
+        ("notifyOnRecovery: true", "t recovered", ""),
+        ("notifyOnSuccess: true", "t recovered", "t passed"),
+    ] {
+        let mut fixture = Fixture::notifying(policy).await;
+        assert_eq!(fixture.sent_for(Outcome::Match).await, later_pass);
+        assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "t problem");
+        for _ in 1..100 {
+            assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "");
+        }
+        assert_eq!(fixture.sent_for(Outcome::Match).await, first_pass);
+        assert_eq!(fixture.sent_for(Outcome::Match).await, later_pass);
+        assert_eq!(fixture.sent_for(Outcome::Unable).await, "t problem");
+    }
+}
+
+#[tokio::test]
+async fn a_failure_is_repeated_until_it_is_acknowledged_which_is_no_recovery() {
+    let mut fixture = Fixture::notifying("repeatEvery: 2h, notifyOnRecovery: true").await;
+    assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "t problem");
+    assert_eq!(fixture.sent_after(HOUR).await, "");
+    assert_eq!(fixture.sent_after(HOUR).await, "t reminder");
+    fixture.acknowledge(1).await;
+    assert_eq!(fixture.sent_after(HOUR * 5).await, "");
+    assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "");
+    assert_eq!(fixture.sent_for(Outcome::Error).await, "t problem");
+    assert_eq!(fixture.sent_for(Outcome::Error).await, "");
+    assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "");
+    assert_eq!(fixture.sent_for(Outcome::Match).await, "t recovered");
+}
+
+#[tokio::test]
+async fn an_acknowledged_warning_that_becomes_an_error_is_news() {
+    let mut fixture = Fixture::notifying("").await;
+    let result = RunResult::of(vec![CheckResult::new("c", Level::Warn, Outcome::Discrepancy)]);
+    let warned = Run { result, ..fixture.claim().await.remove(0) };
+    fixture.store.record(&fixture.worker, &[warned], fixture.now).await.unwrap();
+    assert_eq!(fixture.sent_after(MINUTE).await, "t problem");
+    fixture.acknowledge(1).await;
+    assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "t problem");
+}
+
+#[tokio::test]
+async fn what_still_fails_when_the_last_mute_ends_is_sent_then() {
+    let mut fixture = Fixture::notifying("notifyOnRecovery: true").await;
+    fixture.mute(Target::Resource("db".into()), HOUR).await;
+    fixture.mute(Target::Tag("other".into()), HOUR * 99).await;
+    assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "");
+    assert_eq!(fixture.sent_for(Outcome::Match).await, "");
+    assert_eq!(fixture.sent_after(HOUR).await, "");
+
+    fixture.mute(Target::Resource("db".into()), HOUR).await;
+    assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "");
+    fixture.mute(Target::Task("t".into()), HOUR * 2).await;
+    assert_eq!(fixture.results("c1").await, Light::Failure);
+    assert_eq!(fixture.sent_after(HOUR).await, "");
+    assert_eq!(fixture.sent_after(HOUR).await, "t problem");
+
+    fixture.mute(Target::Task("t".into()), HOUR * 99).await;
+    assert_eq!(fixture.sent_after(HOUR).await, "");
+    let lifting = Lifting { by: "a".into(), at: fixture.now, reason: None };
+    fixture.store.unmute(&[Target::Task("t".into())], &lifting).await.unwrap();
+    assert_eq!(fixture.sent_after(MINUTE).await, "t problem");
+}
+
+#[tokio::test]
+async fn a_message_waits_for_runs_that_began_with_its_own_but_not_for_ever() {
+    let mut fixture = Fixture::with(&(["a", "b", "c"].map(|name| notifying(name, "")).concat() + NOTIFIER)).await;
+    let mut runs = fixture.claim().await;
+    for _ in 0..2 {
+        fixture.end(vec![runs.remove(0)], Outcome::Error).await;
+        assert_eq!(fixture.sent_after(SignedDuration::from_secs(5)).await, "");
+    }
+    assert_eq!(fixture.sent_after(MINUTE).await, "a problem, b problem");
+}
+
+#[tokio::test]
+async fn a_message_whose_sender_died_is_sent_again_before_later_news() {
+    let mut fixture = Fixture::notifying("notifyOnRecovery: true").await;
+    fixture.work(Outcome::Discrepancy).await;
+    fixture.pass(MINUTE);
+    let lost = fixture.store.claim_batch("n", fixture.now).await.unwrap().unwrap();
+    fixture.work(Outcome::Match).await;
+    assert_eq!(fixture.sent_after(MINUTE / 60).await, "");
+    fixture.pass(SENDING_LEASE);
+    let again = fixture.store.claim_batch("n", fixture.now).await.unwrap().unwrap();
+    assert_eq!(again, Batch { attempts: 1, ..lost });
+    fixture.store.settle_batch(&again, None).await.unwrap();
+    assert_eq!(fixture.sent_after(MINUTE).await, "t recovered");
+}
+
+#[tokio::test]
+async fn an_earlier_period_counts_until_it_is_acknowledged_but_the_latest_always_does() {
+    let handler = "{type: NOTIFY, params: {notifyConfigId: n, notifyOnRecovery: true}}";
+    let mut fixture = Fixture::with(&(task("t", &format!("period: DAY, handlers: [{handler}]")) + NOTIFIER)).await;
+    assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "t problem");
+    fixture.rerun("2031-03-02T05:00:00Z", Outcome::Match).await;
+    assert_eq!((fixture.sent_after(MINUTE).await.as_str(), fixture.results("c1").await), ("", Light::Failure));
+    fixture.acknowledge(1).await;
+    assert_eq!(fixture.results("c1").await, Light::Success);
+    fixture.rerun("2031-03-01T05:00:00Z", Outcome::Discrepancy).await;
+    assert_eq!(fixture.results("c1").await, Light::Success);
+
+    fixture.rerun("2031-03-03T05:00:00Z", Outcome::Discrepancy).await;
+    fixture.acknowledge(2).await;
+    assert_eq!(fixture.results("c1").await, Light::Failure);
+}
+
+#[tokio::test]
+async fn an_archived_task_is_not_repeated() {
+    let mut fixture = Fixture::notifying("").await;
+    assert_eq!(fixture.sent_for(Outcome::Error).await, "t problem");
+    assert_eq!(fixture.sent_after(HOUR * 24).await, "t reminder");
+    fixture.publish(NOTIFIER, "a.db", 0).await.unwrap();
+    assert_eq!(fixture.sent_after(HOUR * 24).await, "");
+}

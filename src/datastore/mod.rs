@@ -83,16 +83,8 @@ trait Connection: Send {
     /// Finds a table by the name that a definition gives it.
     async fn table(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError>;
 
-    /// What a query would return. An engine that can tell without running it should.
-    async fn shape(&mut self, sql: &str, backstop: Duration) -> Result<(Shape, Ending), DatastoreError> {
-        let mut shape = Shape::default();
-        let mut first = |row: &dyn Row| {
-            shape.columns = row.names();
-            ControlFlow::Break(())
-        };
-        let ending = self.query(sql, backstop, &mut first).await?;
-        Ok((shape, ending))
-    }
+    /// What a query would return, without running it.
+    async fn shape(&mut self, sql: &str, backstop: Duration) -> Result<(Shape, Ending), DatastoreError>;
 
     /// Runs one query to its end, no faster than `outlet` takes the batches. It needs a task of its own.
     async fn stream(&mut self, sql: &str, outlet: &Outlet) -> Result<(), DatastoreError> {

@@ -1,5 +1,9 @@
 //! What a Checklist finds, in values and in lists.
 
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, Float32Array, Int32Array, RecordBatch, StringArray};
+use datafusion::parquet::arrow::ArrowWriter;
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
@@ -9,6 +13,7 @@ on_every_engine!(
     an_absent_row_differs_from_a_row_of_nulls,
     an_empty_side_leaves_every_row_unmatched,
     a_failed_query_is_a_fault_and_spoils_only_its_check,
+    a_table_is_held_against_its_export,
     live_validation_finds_wrong_names,
 );
 
@@ -239,6 +244,45 @@ fn engines_agree_whatever_their_types_and_order() {
         );
         counts(project.run_task("Checklist", &spec), [2, 0, 0, 0, 0, 0]).exits(0);
     }
+}
+
+fn a_table_is_held_against_its_export(engine: Engine) {
+    let sql = "CREATE TABLE a (k INT, net DECIMAL(8, 3), due DATE, memo TEXT); \
+               INSERT INTO a VALUES (7, 2.5, '2031-02-01', ''), (8, 4, NULL, NULL), (9, 0.001, '2031-02-03', 'x, y')";
+    let (project, _database) = engine.project(sql);
+    project.define("Resource", "exports", "{type: files, path: .}");
+    let compare = |csv: &str, right: &str| {
+        project.write("a.csv", format!("Memo,K,Net,Due\n,007,2.50,2031-02-01\n{csv}"));
+        let sides = format!("left: {{resourceId: db, table: a}}, right: {{resourceId: exports, {right}}}");
+        project.run_task("Checklist", &format!("lists: {{{sides}, keys: [k], compareAll: true}}"))
+    };
+    let same = "\"x, y\",009,0.001,2031-02-03\n,008,4,\n";
+    counts(compare(same, "table: a.csv"), [3, 0, 0, 0, 0, 0]).exits(0);
+    counts(compare(same, "sql: SELECT * FROM \"a.csv\" WHERE net < 3"), [2, 0, 1, 0, 0, 0]);
+    counts(compare(same, "sql: SELECT k FROM \"a.csv\" WHERE net < 0"), [0, 0, 3, 0, 0, 0]).says("no column `net`");
+    counts(compare("\"x, y\",009,0.0011,2031-02-03\n-,008,4,\n", "table: a.csv"), [3, 2, 0, 0, 0, 0]).exits(1);
+    counts(compare(&same.replace(",4,", ",N/A,"), "table: a.csv"), [3, 1, 0, 0, 0, 0])
+        .says("line 4")
+        .says("nullValues");
+    compare(",008\n\"", "table: a.csv").exits(3);
+}
+
+#[test]
+fn parquet_tells_empty_text_from_null() {
+    let project = Project::new();
+    let columns: [(&str, ArrayRef); 3] = [
+        ("k", Arc::new(Int32Array::from(vec![1, 2, 3]))),
+        ("memo", Arc::new(StringArray::from(vec![Some(""), None, None]))),
+        ("share", Arc::new(Float32Array::from(vec![0.1, 0.2, f32::NAN]))),
+    ];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let mut writer =
+        ArrowWriter::try_new(std::fs::File::create(project.path("a.parquet")).unwrap(), batch.schema(), None).unwrap();
+    writer.write(&batch).and_then(|()| writer.close()).unwrap();
+    project.define("Resource", "exports", "{type: files, path: .}");
+    let spec = inline("", "{k: 1, share: 0.1}, {k: 2, memo: null, share: 0.2}, {k: 3, share: 0}", "compareAll: true");
+    let output = project.run_task("Checklist", &spec.replace("records: []", "resourceId: exports, table: a"));
+    output.exits(1).gives(&["lists.keys match 0", "memo discrepancy 1", "share unable 1"]);
 }
 
 #[test]

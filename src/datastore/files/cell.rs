@@ -10,6 +10,7 @@ use jiff::civil::{Date, date};
 use jiff::tz::TimeZone;
 
 use crate::datastore::Row;
+use crate::datastore::batch::{Cells, Packed};
 use crate::value::{Moment, Value};
 
 pub const FIRST_DAY: Date = date(1970, 1, 1);
@@ -73,6 +74,24 @@ pub fn cell_value(array: &dyn Array, row: usize, zone: &TimeZone) -> Value {
             key.map_or(Value::Null, |key| cell_value(dictionary.values(), key as usize, zone))
         }
         _ => as_text(),
+    }
+}
+
+/// A column for a list, with the values that [`cell_value`] gives.
+pub fn list_cells(array: &dyn Array, zone: &TimeZone) -> Cells {
+    match *array.data_type() {
+        DataType::Int64 => Cells::Integers(array.as_primitive().clone()),
+        DataType::Int32 => Cells::Integers(array.as_primitive::<Int32Type>().unary(i64::from)),
+        DataType::Decimal128(_, scale @ 0..QUOTIENT_SCALE) => {
+            Cells::Decimals(array.as_primitive().clone(), scale as u8)
+        }
+        DataType::Date32 => Cells::Days(array.as_primitive().clone()),
+        DataType::Utf8View => Cells::Texts(array.as_string_view().clone()),
+        _ => {
+            let mut cells = Packed::with_room(array.len(), array.len() * 12);
+            (0..array.len()).for_each(|row| cells.push(|out| out.value(&cell_value(array, row, zone))));
+            Cells::Packed(cells)
+        }
     }
 }
 

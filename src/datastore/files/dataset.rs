@@ -23,6 +23,8 @@ const KEPT_FOR: Duration = Duration::from_secs(120);
 pub struct Dataset {
     pub columns: Vec<DataColumn>,
     pub rows: usize,
+    /// Whether its cells were read as text, in which empty text and NULL look alike.
+    pub is_text: bool,
     pub reader: Arc<dyn Reader>,
 }
 

@@ -23,10 +23,11 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use jiff::tz::TimeZone;
 
-use self::cell::BatchRow;
+use self::cell::{BatchRow, list_cells};
 use self::dataset::DataColumn;
 use self::error::{FileError, Result};
-use super::{Access, Connection, DatastoreError, Ending, Sink, TRUSTED_IDLE, Table};
+use super::batch::Batch;
+use super::{Access, Connection, DatastoreError, Ending, Outlet, Shape, Sink, TRUSTED_IDLE, Table};
 use crate::definition::{FileTable, Resource};
 use crate::sql::Dialect;
 
@@ -64,6 +65,19 @@ impl Connection for Files {
             }
         }
         Ok(Ending::Complete)
+    }
+
+    async fn shape(&mut self, sql: &str, _: Duration) -> Result<(Shape, Ending), DatastoreError> {
+        Ok((self.folder.shape(sql).await?, Ending::Complete))
+    }
+
+    async fn stream(&mut self, sql: &str, outlet: &Outlet) -> Result<(), DatastoreError> {
+        let mut batches = self.folder.batches(sql).await?.map_err(FileError::from);
+        while let Some(batch) = batches.try_next().await? {
+            let columns = batch.columns().iter().map(|array| list_cells(array, &self.folder.zone)).collect();
+            outlet.send(Batch { columns, rows: batch.num_rows() }).await?;
+        }
+        Ok(())
     }
 
     async fn table(&mut self, name: &str, _: Duration) -> Result<Table, DatastoreError> {

@@ -33,6 +33,7 @@ use self::provider::Provider;
 use super::dataset::zone_name;
 use super::error::{FileError, Result};
 use super::{Folder, cores};
+use crate::datastore::Shape;
 
 /// A scan keeps its threads while it waits for its reader, so they must not run out.
 const MOST_READING_THREADS: usize = 4096;
@@ -77,6 +78,17 @@ struct Planned {
 }
 
 impl Folder {
+    /// Plans a query, and no more.
+    pub(super) async fn shape(self: &Arc<Self>, sql: &str) -> Result<Shape> {
+        let (folder, sql) = (self.clone(), sql.to_owned());
+        let planned =
+            AbortOnDropHandle::new(engine()?.threads.spawn(async move { Planned::new(&folder, &sql).await })).await??;
+        Ok(Shape {
+            columns: planned.schema().fields().iter().map(|field| field.name().clone()).collect(),
+            reads_text_file: planned.query.tables.values().any(|dataset| dataset.is_text),
+        })
+    }
+
     /// Runs a query. One that only picks rows and columns gives them in the order of the files.
     ///
     /// The work is done on other threads, and ends when the stream is dropped.

@@ -75,7 +75,7 @@ pub async fn load(located: Located, zone: TimeZone, plans_only: bool) -> Result<
         columns.push(DataColumn { name, data_type: reading.data_type(&zone), has_few_values, why_text });
         readings.push(reading);
     }
-    Ok(Dataset { columns, rows, reader: Arc::new(TextTable { members, readings, zone }) })
+    Ok(Dataset { columns, rows, is_text: true, reader: Arc::new(TextTable { members, readings, zone }) })
 }
 
 /// Matches the files' columns by name. In JSON Lines, a key that a whole file lacks is NULL there.

@@ -10,7 +10,7 @@ use crate::definition::load::{self, Definitions};
 use crate::plan::drift::{self, Drift};
 use crate::plan::{Deployed, Plan, plan};
 use crate::source::{Commit, Repository};
-use crate::store::{Home, Location, Publication, Store};
+use crate::store::{Home, Location, Publication, Store, StoreError};
 
 /// How the commits of one repository are deployed.
 #[derive(Debug, Clone)]
@@ -92,8 +92,12 @@ impl Target {
     pub async fn plan(&self, desired: &Desired, store: Option<&Store>) -> Result<Plan, Error> {
         let deployed = match store {
             Some(store) => {
-                self.check_store(store).await?;
-                store.deployed().await?
+                let deployed = store.deployed().await?;
+                match store.check_home(&self.home).await {
+                    // What was published from another path or environment has not drifted, even from the same commit.
+                    Err(StoreError::Foreign(_)) if self.adopt => Deployed { commits: Vec::new(), ..deployed },
+                    checked => checked.map(|()| deployed)?,
+                }
             }
             None => Deployed::default(),
         };

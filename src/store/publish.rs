@@ -228,6 +228,7 @@ pub(super) async fn renew(
     let zone = &settings.timezone.0;
     let schedule = settings.schedule.as_deref().filter(|_| !task.is_draft());
     let calendar = settings.period.map(|period| format!("{} {zone}", spelling(&period))).unwrap_or_default();
+    query("DELETE FROM drift WHERE cause = 'missing' AND name = $1").bind(task.name()).execute(&mut *write).await?;
     // No rerun could reach a period of the old calendar.
     query("DELETE FROM failed_periods WHERE task = $1 AND ($2 = '' OR EXISTS (SELECT 1 FROM tasks WHERE name = $1 AND calendar <> $2))")
         .bind(task.name())

@@ -160,3 +160,19 @@ fn a_suspended_task_does_not_run_and_is_no_pass() {
     project.tallyline("versions orders").says("suspended by on-call: migration").says("resumed by on-call");
     assert_eq!(project.versions(), ["clock 1", "orders 2"]);
 }
+
+#[test]
+fn adopting_a_store_for_an_empty_path_is_no_healing() {
+    let (project, _) = shop(Engine::Sqlite);
+    project.tallyline("apply --adopt --path elsewhere").exits(2).says("--allow-empty");
+}
+
+#[test]
+fn a_commit_that_stops_needing_a_lost_column_is_never_red_for_it() {
+    let (project, database) = shop(Engine::Sqlite);
+    let controller = Controller::start(&project, "serve --interval 200ms");
+    database.execute("ALTER TABLE orders DROP COLUMN id");
+    controller.logs("failure: Drifted: orders");
+    project.edit("orders.yaml", "COUNT(id)", "COUNT(note)");
+    assert!(controller.logs(&format!("tallyline/sync on {:.7}", project.commit())).contains("success"));
+}

@@ -50,3 +50,26 @@ need_from_conda() {
 need_smtp_server() {
   /usr/bin/python3 -c 'import aiosmtpd' 2>/dev/null || install_packages python3-aiosmtpd
 }
+
+# It is unpacked, not installed, since older Debian ships it with the Prometheus server, which would then be started.
+need_promtool() {
+  command -v promtool >/dev/null && return
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tallyline/promtool
+  if [[ ! -x $prefix/usr/bin/promtool ]]; then
+    mkdir -p "$prefix"
+    (cd "$prefix" && { apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; } && dpkg-deb -x ./*.deb .) >&2 ||
+      die "promtool is missing. Run apt-get update, or put promtool on your PATH, and run this again."
+  fi
+  PATH=$PATH:$prefix/usr/bin
+}
+
+# Chromium with its driver, and axe-core, which audits pages for accessibility.
+need_browser() {
+  need chromedriver chromium-driver
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tallyline/axe
+  export TEST_AXE=$prefix/node_modules/axe-core/axe.min.js
+  [[ -f $TEST_AXE ]] && return
+  need npm npm
+  mkdir -p "$prefix"
+  npm install --silent --no-save --prefix "$prefix" axe-core@4 >&2 || die "could not install axe-core with npm."
+}

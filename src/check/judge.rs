@@ -12,7 +12,7 @@ use super::prepared::{Check, Context, Obstacle};
 use crate::datastore::{Datastore, Limits};
 use crate::definition::CompareType;
 use crate::outcome::status::count;
-use crate::outcome::{CheckResult, Outcome, Sample, kept};
+use crate::outcome::{CheckResult, Outcome, Sample, Sent, kept};
 use crate::value::{Comparer, Duration, Moment, Tolerance, Unable, Value};
 
 const SAMPLE_ROWS: usize = 10;
@@ -71,8 +71,9 @@ impl Judged {
     }
 }
 
-pub async fn judge(check: Check<'_>, answers: Vec<Answer>, context: &Context<'_>) -> Judged {
-    let matching = CheckResult::new(check.head.name, check.head.level, Outcome::Match);
+pub async fn judge(check: Check<'_>, answers: Vec<(Answer, Sent)>, context: &Context<'_>) -> Judged {
+    let (answers, sent): (Vec<Answer>, _) = answers.into_iter().unzip();
+    let matching = CheckResult { sent, ..CheckResult::new(check.head.name, check.head.level, Outcome::Match) };
     let values = answers.into_iter().collect::<Result<Vec<_>, _>>().map_err(|error| Obstacle::of("", &error));
     let (judge, values) = match check.plan.and_then(|plan| Ok((plan.judge, values?.concat()))) {
         Ok(ready) => ready,

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::ask::{Answer, Ask, only_row, pick};
 use crate::datastore::{DatastoreError, Limits};
+use crate::outcome::Sent;
 use crate::sql::Dialect;
 use crate::sql::fuse::{Measure, fuse};
 
@@ -46,7 +47,7 @@ pub fn share() -> (Ticket, impl Future<Output = ()>) {
 }
 
 impl Ticket {
-    pub fn ask(&self, ask: Ask, limits: &Limits) -> BoxFuture<'static, Answer> {
+    pub fn ask(&self, ask: Ask, limits: &Limits) -> BoxFuture<'static, (Answer, Sent)> {
         let (reply, shared) = oneshot::channel();
         let limits = limits.clone();
         if ask.measures.is_empty() {
@@ -55,14 +56,18 @@ impl Ticket {
             let _ = self.0.send(Waiting { ask: ask.clone(), limits: limits.clone(), reply });
         }
         async move {
+            let asked = Instant::now();
             let shared = tokio::select! {
                 shared = shared => shared.ok().flatten(),
                 reason = limits.run_is_over() => Some(Err(reason)),
             };
-            match shared {
-                Some(answer) => answer,
-                None => ask.answer(&limits).await,
-            }
+            let (answer, shared) = match shared {
+                Some(answer) => (answer, true),
+                None => (ask.answer(&limits).await, false),
+            };
+            let (resource, error) =
+                (ask.datastore.resource.name().to_owned(), answer.as_ref().err().map(ToString::to_string));
+            (answer, Sent { resource, sql: ask.sql, shared, milliseconds: asked.elapsed().as_millis() as u64, error })
         }
         .boxed()
     }

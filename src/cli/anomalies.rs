@@ -2,14 +2,13 @@
 
 use clap::{Args, Subcommand};
 
+use super::call::gather;
 use super::output::Output;
-use super::state::{unpublished, user_name, with_store};
 use super::{Exit, Session};
 use crate::operation::Error;
-use crate::operation::anomalies::{self, Act, Filter, MuteRequest, UnmuteRequest};
-use crate::outcome::mute::Mute;
+use crate::operation::anomalies::{MuteRequest, UnmuteRequest};
+use crate::operation::calls::anomalies::{HandleAnomaly, Handling, ListAnomalies, ListMutes, Mutes};
 use crate::report;
-use crate::store::Store;
 
 #[derive(Subcommand)]
 pub enum AnomalyCommand {
@@ -95,25 +94,26 @@ pub struct UnmuteFlags {
     actor: Actor,
 }
 
-impl Actor {
-    fn name(self) -> String {
-        self.by.unwrap_or_else(user_name)
-    }
-}
-
 pub async fn anomalies(command: AnomalyCommand, session: &Session) -> Result<Exit, Error> {
-    let take = async |ActFlags { id, comment, actor }, act| {
-        let act = async |store: &Store| anomalies::act(store, id, act, &actor.name(), comment.as_deref()).await;
-        change(session, act).await.map(|anomaly| vec![anomaly])
+    let handle = async |ActFlags { id, comment, actor }, action, assignee| {
+        session.call_as(actor.by, HandleAnomaly { id, action, assignee, comment }).await.map(|reply| reply.anomalies)
     };
     let found = match command {
         AnomalyCommand::List { task, all, before, limit } => {
-            let filter = Filter { task, includes_closed: all, before, limit };
-            read(session, async |store| anomalies::list(store, &filter).await).await?
+            let list = |cursor: Option<i64>, limit| ListAnomalies {
+                task: task.clone(),
+                all,
+                cursor: cursor.or(before),
+                limit,
+            };
+            gather(limit, async |cursor, limit| {
+                session.call(list(cursor, limit)).await.map(|page| (page.anomalies, page.next))
+            })
+            .await?
         }
-        AnomalyCommand::Ack(flags) => take(flags, Act::Acknowledge).await?,
-        AnomalyCommand::Invalid(flags) => take(flags, Act::Invalid).await?,
-        AnomalyCommand::Assign { flags, assignee } => take(flags, Act::Assign(assignee)).await?,
+        AnomalyCommand::Ack(flags) => handle(flags, Handling::Ack, None).await?,
+        AnomalyCommand::Invalid(flags) => handle(flags, Handling::Invalid, None).await?,
+        AnomalyCommand::Assign { flags, assignee } => handle(flags, Handling::Assign, Some(assignee)).await?,
     };
     Output::Anomalies { anomalies: &found }.print(session.format, || report::anomalies::list(&found));
     Ok(Exit::Fine)
@@ -121,36 +121,19 @@ pub async fn anomalies(command: AnomalyCommand, session: &Session) -> Result<Exi
 
 pub async fn mute(flags: MuteFlags, session: &Session) -> Result<Exit, Error> {
     let MuteFlags { targets: TargetFlags { tasks, tags, resources }, until, reason, actor } = flags;
-    let request = MuteRequest { tasks, tags, resources, until, reason };
-    Ok(print_mutes(
-        &change(session, async |store| anomalies::mute(store, &request, &actor.name()).await).await?,
-        session,
-    ))
+    Ok(print_mutes(&session.call_as(actor.by, MuteRequest { tasks, tags, resources, until, reason }).await?, session))
 }
 
 pub async fn unmute(flags: UnmuteFlags, session: &Session) -> Result<Exit, Error> {
     let UnmuteFlags { targets: TargetFlags { tasks, tags, resources }, reason, actor } = flags;
-    let request = UnmuteRequest { tasks, tags, resources, reason };
-    Ok(print_mutes(
-        &change(session, async |store| anomalies::unmute(store, &request, &actor.name()).await).await?,
-        session,
-    ))
+    Ok(print_mutes(&session.call_as(actor.by, UnmuteRequest { tasks, tags, resources, reason }).await?, session))
 }
 
 pub async fn mutes(session: &Session) -> Result<Exit, Error> {
-    Ok(print_mutes(&read(session, anomalies::mutes).await?, session))
+    Ok(print_mutes(&session.call(ListMutes {}).await?, session))
 }
 
-fn print_mutes(mutes: &[Mute], session: &Session) -> Exit {
+fn print_mutes(Mutes { mutes }: &Mutes, session: &Session) -> Exit {
     Output::Mutes { mutes }.print(session.format, || report::anomalies::mutes(mutes));
     Exit::Fine
-}
-
-/// Where there is no store yet, there is nothing in it.
-async fn read<T>(session: &Session, list: impl AsyncFnOnce(&Store) -> Result<Vec<T>, Error>) -> Result<Vec<T>, Error> {
-    with_store(session, async |store| if let Some(store) = store { list(store).await } else { Ok(Vec::new()) }).await
-}
-
-async fn change<T>(session: &Session, work: impl AsyncFnOnce(&Store) -> Result<T, Error>) -> Result<T, Error> {
-    with_store(session, async |store| work(store.ok_or_else(|| unpublished(session))?).await).await
 }

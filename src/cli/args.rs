@@ -43,11 +43,12 @@ pub struct Global {
     pub publish_values: bool,
     /// The state store
     #[arg(long, global = true, env = "TALLYLINE_STATE", hide_env_values = true, value_name = "URL")]
-    #[arg(default_value = DEFAULT_STATE)]
+    #[arg(default_value = "sqlite://.tallyline/state.db")]
     pub state: String,
+    /// Work on this running controller instead, with the token in TALLYLINE_TOKEN
+    #[arg(long, global = true, env = "TALLYLINE_SERVER", hide_env_values = true, value_name = "URL")]
+    pub server: Option<String>,
 }
-
-pub const DEFAULT_STATE: &str = "sqlite://.tallyline/state.db";
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
@@ -125,7 +126,7 @@ pub enum Command {
     Show {
         /// The run's id
         run: i64,
-        /// Write the items that a Checklist's run has kept to this CSV file
+        /// Write the rows that the run has kept to this CSV file
         #[arg(long, value_name = "FILE")]
         results: Option<PathBuf>,
     },
@@ -158,6 +159,15 @@ pub enum Command {
     /// Try a Notifier
     #[command(subcommand)]
     Notifier(NotifierCommand),
+    /// Manage the tokens for the pages and the API
+    #[command(subcommand)]
+    Token(super::access::TokenCommand),
+    /// List who changed what, newest first
+    Audit {
+        /// The most to list
+        #[arg(long, env = "TALLYLINE_LIMIT", default_value_t = 100, value_name = "N")]
+        limit: u32,
+    },
     /// Print the JSON Schema of definitions
     Schema {
         /// Print the schema of `--format json` output instead
@@ -343,10 +353,10 @@ pub struct Filters {
 pub struct InputFlags {
     /// Give a variable a value
     #[arg(long = "var", env = "TALLYLINE_VAR", value_name = "NAME=VALUE", value_parser = assignment)]
-    variables: Vec<(String, String)>,
+    pub variables: Vec<(String, String)>,
     /// Run as if it were this date or time. Without an offset, it is in the task's zone
     #[arg(long, env = "TALLYLINE_AT", value_name = "TIME", value_parser = time)]
-    at: Option<Time>,
+    pub at: Option<Time>,
 }
 
 impl InputFlags {

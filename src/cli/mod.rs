@@ -1,7 +1,9 @@
 //! The command line: flags in, an operation, then text or JSON and an exit code out.
 
+mod access;
 mod anomalies;
 mod args;
+mod call;
 mod files;
 mod notifier;
 mod output;
@@ -29,8 +31,8 @@ use crate::plan::drift::OverrideAction;
 use crate::report;
 use crate::report::ci::Locate;
 use crate::secrets::Secrets;
-use crate::source::SourceError;
-use crate::store::{Location, StoreError};
+use crate::store::Location;
+use crate::web;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Exit {
@@ -48,6 +50,7 @@ struct Session {
     format: Format,
     publishes_values: bool,
     state: Location,
+    server: Option<web::Client>,
 }
 
 pub fn main() -> ExitCode {
@@ -57,8 +60,14 @@ pub fn main() -> ExitCode {
     let done =
         tokio::runtime::Runtime::new().map_err(|error| Error::Environment(error.to_string())).and_then(|runtime| {
             let state = global.state.parse().map_err(|reason: &str| Error::Usage(reason.to_owned()))?;
-            let done =
-                runtime.block_on(dispatch(command, Session { format, publishes_values: global.publish_values, state }));
+            let server = global
+                .server
+                .map(|url| web::Client::new(&url, state::secret_variable("TALLYLINE_TOKEN")))
+                .transpose()?;
+            let done = runtime.block_on(dispatch(
+                command,
+                Session { format, publishes_values: global.publish_values, state, server },
+            ));
             // A fetch that hangs must not keep the process alive.
             runtime.shutdown_timeout(std::time::Duration::from_millis(500));
             done
@@ -69,6 +78,17 @@ pub fn main() -> ExitCode {
 async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
     if session.format.for_ci().is_some() && !command.suits_ci() {
         return Err(Error::Usage("that `--format` doesn't suit this command: use `text` or `json`".to_owned()));
+    }
+    let needs_store = matches!(
+        command,
+        Command::Demo { .. }
+            | Command::Plan { base: None, .. }
+            | Command::Apply(_)
+            | Command::Serve(_)
+            | Command::Notifier(_)
+    );
+    if session.server.is_some() && needs_store {
+        return Err(Error::Usage("this command needs the state store itself, so it can't take `--server`".to_owned()));
     }
     match command {
         Command::Demo { dir, listen } => serve::demo(&dir, listen, session).await,
@@ -95,6 +115,8 @@ async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
         Command::Unmute(flags) => anomalies::unmute(flags, &session).await,
         Command::Mutes => anomalies::mutes(&session).await,
         Command::Notifier(command) => notifier::notifier(command, &session).await,
+        Command::Token(command) => access::token(command, &session).await,
+        Command::Audit { limit } => access::audit(limit, &session).await,
         Command::Schema { output } => {
             print(&format!("{:#}\n", if output { Output::schema() } else { crate::definition::schema::generate() }));
             Ok(Exit::Fine)
@@ -114,10 +136,9 @@ fn explain(error: &Error, format: Format) -> Exit {
         Output::Error { error: &error.to_string() }.print(format, String::new);
     }
     match error {
-        Error::Usage(_) | Error::Invalid(_) | Error::Refused(_) | Error::Undecided(_) => Exit::Usage,
-        Error::Store(StoreError::Foreign(_)) | Error::Source(SourceError::BadPath(_)) => Exit::Usage,
-        Error::Store(_) | Error::Source(_) | Error::Forge(_) | Error::Environment(_) => Exit::Fault,
         Error::Interrupted => Exit::Interrupted,
+        _ if error.is_callers_fault() => Exit::Usage,
+        _ => Exit::Fault,
     }
 }
 

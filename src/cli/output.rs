@@ -8,12 +8,13 @@ use serde::Serialize;
 
 use super::args::Format;
 use crate::operation::Validation;
+use crate::operation::calls::admin::NewToken;
 use crate::outcome::mute::Mute;
 use crate::outcome::review::Review;
 use crate::outcome::{Finding, Run};
 use crate::plan::Change;
 use crate::plan::drift::{Findings, Override};
-use crate::store::{AnomalyRow, TaskRow, VersionRow};
+use crate::store::{AnomalyRow, AuditRow, Sync, TaskRow, TokenRow, VersionRow};
 
 /// What a command prints with `--format json`.
 #[derive(Serialize, JsonSchema)]
@@ -44,6 +45,14 @@ pub enum Output<'a> {
     Mutes { mutes: &'a [Mute] },
     /// `notifier test`, once the receiver has taken the trial.
     Trial { notifier: &'a str },
+    /// `drift --server`.
+    Sync(&'a Sync),
+    /// `token create`.
+    Token(&'a NewToken),
+    /// `token list` and `token revoke`.
+    Tokens { tokens: &'a [TokenRow] },
+    /// `audit`.
+    Audit { audit: &'a [AuditRow] },
     /// `init`.
     Init { folder: &'a str, committed: bool },
     /// Any command that could not do its work.

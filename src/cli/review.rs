@@ -2,11 +2,12 @@
 
 use clap::{Args, Subcommand};
 
+use super::call::gather;
 use super::output::Output;
-use super::state::{user_name, with_store};
 use super::{Exit, Session};
 use crate::operation::Error;
-use crate::operation::review::{self, Choice, Ruling, Visit};
+use crate::operation::calls::reviews::{Decide, GetReview, ListReviews, Reviews};
+use crate::outcome::review::Action;
 use crate::report;
 
 #[derive(Subcommand)]
@@ -71,35 +72,33 @@ pub struct RowFlag {
     row: Option<String>,
 }
 
-impl Which {
-    fn into_visit(self) -> Visit {
-        Visit { task: self.task, id: self.id, reviewer: self.reviewer.unwrap_or_else(user_name) }
-    }
-}
-
 pub async fn review(command: ReviewCommand, session: &Session) -> Result<Exit, Error> {
-    let decide = async |DecisionFlags { which, comment, revision }, choice| {
-        let ruling = Ruling { choice, comment, revision };
-        with_store(session, async |store| review::decide(store, &which.into_visit(), ruling).await).await
-    };
+    let decide =
+        async |DecisionFlags { which, comment, revision }, action, row, correction: Option<(String, String)>| {
+            let (Which { task, id, reviewer }, (check, value)) = (which, correction.unzip());
+            session.call_as(reviewer, Decide { task, action, id, row, check, value, comment, revision }).await
+        };
     let shows_all = matches!(command, ReviewCommand::Show(_));
-    let review = match command {
+    let Reviews { reviews, .. } = match command {
         ReviewCommand::List => {
-            let reviews = with_store(session, async |store| review::list(store).await).await?;
+            let page = async |cursor, limit| {
+                session.call(ListReviews { cursor, limit }).await.map(|page| (page.reviews, page.next))
+            };
+            let reviews = gather(u32::MAX, page).await?;
             Output::Reviews { reviews: &reviews }.print(session.format, || report::review::list(&reviews));
             return Ok(Exit::Fine);
         }
-        ReviewCommand::Show(which) => {
-            with_store(session, async |store| review::show(store, &which.into_visit()).await).await?
+        ReviewCommand::Show(Which { task, id, reviewer }) => {
+            session.call_as(reviewer, GetReview { task, id, peek: false }).await?
         }
         ReviewCommand::Correct { decision, row: RowFlag { row }, check, value } => {
-            decide(decision, Choice::Correct { row, check, value }).await?
+            decide(decision, Action::Correct, row, Some((check, value))).await?
         }
-        ReviewCommand::Accept { decision, row: RowFlag { row } } => decide(decision, Choice::Accept { row }).await?,
-        ReviewCommand::Approve(decision) => decide(decision, Choice::Approve).await?,
-        ReviewCommand::Reject(decision) => decide(decision, Choice::Reject).await?,
+        ReviewCommand::Accept { decision, row: RowFlag { row } } => decide(decision, Action::Accept, row, None).await?,
+        ReviewCommand::Approve(decision) => decide(decision, Action::Approve, None, None).await?,
+        ReviewCommand::Reject(decision) => decide(decision, Action::Reject, None, None).await?,
     };
-    let text = || if shows_all { report::review::whole(&review) } else { report::review::decided(&review) };
-    Output::Reviews { reviews: std::slice::from_ref(&review) }.print(session.format, text);
+    let draw = if shows_all { report::review::whole } else { report::review::decided };
+    Output::Reviews { reviews: &reviews }.print(session.format, || reviews.iter().map(draw).collect());
     Ok(Exit::Fine)
 }

@@ -9,15 +9,16 @@ use clap::ValueEnum;
 use itertools::Itertools;
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
-use super::args::{DEFAULT_STATE, ForgeFlags, RepositoryFlags, Serve};
+use super::args::{ForgeFlags, RepositoryFlags, Serve};
 use super::notifier::Site;
 use super::output::print_aside;
 use super::state::{forge_token, secret_variable};
 use super::{Exit, Session, on_signal};
 use crate::controller::{Controller, Posting};
 use crate::datastore::DataRoot;
-use crate::operation::{Error, starter};
+use crate::operation::{Error, demo};
 use crate::outcome::status::Topic;
 use crate::store::Store;
 use crate::{forge, web};
@@ -40,7 +41,15 @@ impl ForgeFlags {
 }
 
 pub async fn serve(flags: Serve, session: &Session) -> Result<Exit, Error> {
-    let stop = on_signal()?;
+    serve_until(flags, session, &on_signal()?, |_| {}).await
+}
+
+async fn serve_until(
+    flags: Serve,
+    session: &Session,
+    stop: &CancellationToken,
+    on_listening: impl FnOnce(SocketAddr),
+) -> Result<Exit, Error> {
     let (repository, target) = flags.repository.open(session)?;
     let posting = flags.forge.connect(&repository.name(), session.publishes_values)?;
     let cannot_listen =
@@ -53,6 +62,9 @@ pub async fn serve(flags: Serve, session: &Session) -> Result<Exit, Error> {
     tracing::info!("following {}; statuses go to {statuses}; listening on http://{address}", repository.name());
     let access =
         session.access(&flags.repository.data, target.data_root.clone().map_or(DataRoot::None, DataRoot::Confined));
+    on_listening(address);
+    let app =
+        web::App { store: store.clone(), public_url: flags.site.public_url.as_ref().and_then(|url| url.parse().ok()) };
     let wake = Arc::new(Notify::new());
     let controller = Controller {
         repository,
@@ -66,30 +78,45 @@ pub async fn serve(flags: Serve, session: &Session) -> Result<Exit, Error> {
         posting,
         public_url: flags.site.public_url,
     };
-    let serving =
-        tokio::spawn(web::serve(listener, web::Hook { secret: secret_variable("TALLYLINE_WEBHOOK_SECRET"), wake }));
-    let ended = controller.run(&stop).await;
+    let serving = tokio::spawn(web::serve(
+        listener,
+        app,
+        web::Hook { secret: secret_variable("TALLYLINE_WEBHOOK_SECRET"), wake },
+    ));
+    let ended = controller.run(stop).await;
     serving.abort();
     store.close().await;
     ended.map(|()| Exit::Fine).inspect(|_| tracing::info!("stopped"))
 }
 
 pub async fn demo(folder: &Path, listen: SocketAddr, mut session: Session) -> Result<Exit, Error> {
-    if !(folder.join(".git").exists() && folder.join("shop.yaml").exists()) {
-        starter::create(folder, &[], "").await?;
-    }
-    if DEFAULT_STATE.ends_with(&*session.state.file.to_string_lossy()) {
-        session.state.file = folder.join(&session.state.file);
-    }
+    let (stop, is_new) = (on_signal()?, demo::create(folder).await?);
+    // The demo makes an ADMIN token, which must never land in a store that is in real use.
+    session.state.file = folder.join(".tallyline/state.db");
     let name = folder.display().to_string();
-    print_aside(&format!(
-        "\nThe sample repository is in {name}. Below, `orders` passes and `orders-short` fails.\n\
-         To publish version 2, set `expected: 2` in checks/orders-short.yaml there, and in another terminal run:\n\n  \
-         git -C {name} commit -am \"Expect two orders\"\n\nCtrl-C stops the demo.\n\n"
-    ));
-    let repository = RepositoryFlags { repo: name, ..RepositoryFlags::default() };
-    let interval = Duration::from_secs(60);
-    let forge = ForgeFlags::default();
-    serve(Serve { repository, branch: None, interval, listen, no_heal: false, site: Site::default(), forge }, &session)
-        .await
+    let repository = RepositoryFlags { repo: name.clone(), ..RepositoryFlags::default() };
+    let store = Arc::new(Store::create(&session.state).await?);
+    if is_new {
+        let (opened, target) = repository.open(&session)?;
+        demo::make_history(folder, &opened, &target, &store, &session.access(&repository.data, DataRoot::None), &stop)
+            .await?;
+    }
+    let ticket = demo::sign_in(&store).await?;
+    store.close().await;
+    let (interval, site, forge) = (Duration::from_secs(60), Site::default(), ForgeFlags::default());
+    let greet = |address| {
+        print_aside(&format!(
+            "\nThis link signs you in:\n\n  http://{address}/sign-in?ticket={ticket}\n\n\
+             The sample repository is in {name}. `orders` passes, `orders-short` fails, and `ledger` waits for your review.\n\
+             To publish version 2, set `expected: 2` in checks/orders-short.yaml there, and in another terminal run:\n\n  \
+             git -C {name} commit -am \"Expect two orders\"\n\nCtrl-C stops the demo.\n\n"
+        ));
+    };
+    serve_until(
+        Serve { repository, branch: None, interval, listen, no_heal: false, site, forge },
+        &session,
+        &stop,
+        greet,
+    )
+    .await
 }

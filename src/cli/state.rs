@@ -3,20 +3,24 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use super::args::{Deploy, Filters, OverrideFlags, RepositoryFlags, Trigger};
+use super::call::gather;
 use super::output::{Output, print_aside};
 use super::progress::Progress;
 use super::{Exit, Session, on_signal};
 use crate::datastore::DataRoot;
+use crate::definition::Scalar;
+use crate::operation::calls::runs::{self, GetResults, GetRun, ListRuns};
+use crate::operation::calls::tasks::{GetDrift, ListTasks, ListVersions, OverrideGit};
 use crate::operation::deploy::{Desired, Target};
-use crate::operation::{Error, drift, history, overrides, trigger};
+use crate::operation::{Error, drift, trigger};
+use crate::outcome::{Run, State};
 use crate::plan::Plan;
-use crate::plan::drift::{Override, OverrideAction};
+use crate::plan::drift::OverrideAction;
 use crate::report;
 use crate::source::{Credentials, Repository};
 use crate::store::Store;
+use crate::value::Value;
 
 /// A secret has no flag, so that it can't show in a list of processes.
 pub fn secret_variable(name: &str) -> Option<String> {
@@ -91,6 +95,17 @@ pub(super) async fn with_store<T>(
 }
 
 pub async fn drift(flags: Deploy, session: &Session) -> Result<Exit, Error> {
+    if session.server.is_some() {
+        let sync = session.call(GetDrift {}).await?;
+        Output::Sync(&sync).print(session.format, || report::drift::sync(&sync));
+        return Ok(if sync.fetch_error.is_some() {
+            Exit::Fault
+        } else if sync.is_fine() {
+            Exit::Fine
+        } else {
+            Exit::Failed
+        });
+    }
     let (progress, cancel) = (Progress::start("Looking for drift", None), on_signal()?);
     let (repository, target) = flags.repository.open(session)?;
     let desired = target.read(&repository, repository.resolve(flags.reference.as_deref())?)?;
@@ -111,14 +126,10 @@ pub async fn override_task(
     flags: OverrideFlags,
     session: &Session,
 ) -> Result<Exit, Error> {
-    let by = flags.by.unwrap_or_else(user_name);
-    let wanted = Override { action, version, by, reason: flags.reason, at: Timestamp::now() };
-    let apply = async |store: Option<&Store>| {
-        overrides::apply(store.ok_or_else(|| unpublished(session))?, &flags.task, &wanted).await
-    };
-    with_store(session, apply).await?;
-    Output::Override { task: &flags.task, r#override: &wanted }
-        .print(session.format, || report::drift::overridden(&flags.task, &wanted));
+    let made =
+        session.call_as(flags.by, OverrideGit { task: flags.task, action, version, reason: flags.reason }).await?;
+    Output::Override { task: &made.task, r#override: &made.r#override }
+        .print(session.format, || report::drift::overridden(&made.task, &made.r#override));
     Ok(Exit::Fine)
 }
 
@@ -134,48 +145,80 @@ pub(super) fn unpublished(session: &Session) -> Error {
 }
 
 pub async fn tasks(filters: Filters, session: &Session) -> Result<Exit, Error> {
-    let tasks = with_store(session, async |store| history::tasks(store, &filters.with_tasks(Vec::new())).await).await?;
+    let tasks = session
+        .call(ListTasks { tag: filters.tags, owner: filters.owners, limit: Some(u32::MAX), ..ListTasks::default() })
+        .await?
+        .tasks;
     Output::Tasks { tasks: &tasks }.print(session.format, || report::history::tasks(&tasks));
     Ok(Exit::Fine)
 }
 
 pub async fn versions(name: &str, session: &Session) -> Result<Exit, Error> {
-    let (versions, overrides) = with_store(session, async |store| history::versions(store, name).await).await?;
+    let mut overrides = Vec::new();
+    let versions = gather(u32::MAX, async |cursor, limit| {
+        let page = session.call(ListVersions { task: name.to_owned(), cursor, limit }).await?;
+        overrides = page.overrides;
+        Ok((page.versions, page.next))
+    });
+    let versions = versions.await?;
     Output::Versions { versions: &versions, overrides: &overrides }
         .print(session.format, || report::history::versions(&versions, &overrides));
     Ok(Exit::Fine)
 }
 
 pub async fn runs(task: Option<&str>, limit: u32, session: &Session) -> Result<Exit, Error> {
-    let runs = with_store(session, async |store| history::runs(store, task, limit).await).await?;
+    let list = |cursor, limit| ListRuns { task: task.map(Into::into), cursor, limit };
+    let runs =
+        gather(limit, async |cursor, limit| session.call(list(cursor, limit)).await.map(|page| (page.runs, page.next)))
+            .await?;
     Output::Runs { runs: &runs }.print(session.format, || report::history::runs(&runs));
     Ok(Exit::Fine)
 }
 
 pub async fn show(id: i64, results: Option<&Path>, session: &Session) -> Result<Exit, Error> {
-    let run = with_store(session, async |store| {
-        let run = history::run(store, id).await?;
-        if let Some(path) = results {
-            let kept = history::write_results(store, &run, path).await?;
-            print_aside(&format!("{} holds {}.\n", path.display(), report::checklist::kept(kept)));
-        }
-        Ok(run)
-    });
-    let run = run.await?;
-    Output::Runs { runs: std::slice::from_ref(&run) }.print(session.format, || report::history::run(&run));
+    let runs = session.call(GetRun { id }).await?.runs;
+    if let Some(path) = results {
+        let found = session.call(GetResults { id }).await?;
+        let written = std::fs::write(path, report::csv::whole(&found.lines));
+        written.map_err(|error| Error::Environment(format!("{} could not be written: {error}", path.display())))?;
+        print_aside(&format!(
+            "{} holds {}.\n",
+            path.display(),
+            found.kept.map_or("the samples of failing rows", report::checklist::kept)
+        ));
+    }
+    Output::Runs { runs: &runs }.print(session.format, || runs.iter().map(report::history::run).collect());
     Ok(Exit::Fine)
 }
 
 pub async fn trigger(flags: Trigger, session: &Session) -> Result<Exit, Error> {
-    let store = Arc::new(Store::open(&session.state).await?.ok_or_else(|| unpublished(session))?);
-    let access = session.access(&flags.data, flags.data.data_root.clone().map_or(DataRoot::None, DataRoot::Confined));
-    let runs = async {
-        let cancel = on_signal()?;
-        let ids = trigger::enqueue(&store, &flags.filters.with_tasks(flags.tasks), &flags.inputs.into_inputs()).await?;
-        let progress = Progress::start("Running", Some(ids.len())).counting(&access);
-        trigger::wait(&store, &ids, access, &cancel, |done| progress.set(done)).await
+    let Trigger { tasks, filters: Filters { tags, owners }, inputs, data } = flags;
+    let variables = inputs.variables.into_iter().map(|(name, value)| (name, Scalar(Value::Text(value)))).collect();
+    let (cancel, at) = (on_signal()?, inputs.at.map(|at| at.to_string()));
+    let queued = session.call(runs::Trigger { task: None, tasks, tags, owners, variables, at }).await?.runs;
+    let ids: Vec<i64> = queued.iter().filter_map(|run| run.id).collect();
+    let access = session.access(&data, data.data_root.clone().map_or(DataRoot::None, DataRoot::Confined));
+    let progress = Progress::start("Running", Some(ids.len())).counting(&access);
+    let runs = if session.server.is_some() {
+        cancel.run_until_cancelled(ask_until_ended(&ids, &progress, session)).await.unwrap_or(Err(Error::Interrupted))
+    } else {
+        let store = Arc::new(Store::open(&session.state).await?.ok_or_else(|| unpublished(session))?);
+        let runs = trigger::wait(&store, &ids, access, &cancel, |done| progress.set(done)).await;
+        store.close().await;
+        runs
     };
-    let runs = runs.await;
-    store.close().await;
+    drop(progress);
     Ok(session.conclude(&runs?, &|_, _| None))
+}
+
+async fn ask_until_ended(ids: &[i64], progress: &Progress, session: &Session) -> Result<Vec<Run>, Error> {
+    let mut runs = Vec::new();
+    while let Some(&id) = ids.get(runs.len()) {
+        match session.call(GetRun { id }).await?.runs.pop() {
+            Some(run) if !matches!(run.result.state, State::Queued | State::Running) => runs.push(run),
+            _ => tokio::time::sleep(std::time::Duration::from_millis(200)).await,
+        }
+        progress.set(runs.len());
+    }
+    Ok(runs)
 }

@@ -48,8 +48,12 @@ impl Reconciler {
     }
 
     pub async fn run(mut self, interval: Duration, wake: Arc<Notify>, stop: CancellationToken) {
-        let mut retry = FIRST_RETRY;
+        let (mut retry, mut noted) = (FIRST_RETRY, None);
         while let Some(passed) = stop.run_until_cancelled(self.pass()).await {
+            let fault = passed.as_ref().err().map(ToString::to_string);
+            if noted.as_ref() != Some(&fault) && self.store.note_fetch_error(fault.as_deref()).await.is_ok() {
+                noted = Some(fault);
+            }
             // A bad commit waits for the next one. Anything else may cure itself, and is tried again sooner.
             let pause = match passed {
                 Ok(()) => {

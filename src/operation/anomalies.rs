@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Error;
-use super::history::require_task;
+use super::require_task;
 pub use crate::outcome::anomaly::Act;
 use crate::outcome::anomaly::SignedAct;
 use crate::outcome::mute::{Lifting, Mute, Target};
@@ -14,8 +14,8 @@ pub use crate::store::AnomalyFilter as Filter;
 use crate::store::{Acted, AnomalyRow, Store};
 use crate::value::{Duration, parse_time};
 
-/// Each name gets a mute of its own.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+/// Send no notifications about some tasks for a while. Each name gets a mute of its own.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MuteRequest {
     pub tasks: Vec<String>,
@@ -26,8 +26,8 @@ pub struct MuteRequest {
     pub reason: String,
 }
 
-/// The names are those that were muted: a task that is muted by its tag is not unmuted by its name.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+/// End mutes early. The names are those that were muted: a task that is muted by its tag is not unmuted by its name.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct UnmuteRequest {
     pub tasks: Vec<String>,
@@ -53,7 +53,9 @@ pub async fn act(store: &Store, id: i64, act: Act, who: &str, comment: Option<&s
     match store.act_on_anomaly(id, signed).await? {
         Acted::Done(anomaly) => Ok(*anomaly),
         Acted::HasEnded => Err(Error::Usage(format!("anomaly {id} has ended, so there is nothing left to do"))),
-        Acted::Unknown => Err(Error::Usage(format!("there is no anomaly {id}: `tallyline anomalies list` lists them"))),
+        Acted::Unknown => {
+            Err(Error::NotFound(format!("there is no anomaly {id}: `tallyline anomalies list` lists them")))
+        }
     }
 }
 

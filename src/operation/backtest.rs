@@ -24,10 +24,10 @@ pub(super) async fn backtests(
     let (Some(deployed), Some(_)) = (deployment.tasks.get(name), changed.thresholds().next()) else {
         return Ok(Vec::new());
     };
-    let versions = store.versions(name).await?.into_iter();
+    let versions = store.versions(name, i64::MAX, u32::MAX).await?.into_iter();
     let versions: HashMap<i64, Checks> =
         versions.map(|row| (row.version, Checks::of(&row.definition.to_string()))).collect();
-    let runs = store.runs(Some(name), RUNS_READ).await?;
+    let runs = store.runs(Some(name), i64::MAX, RUNS_READ).await?;
 
     let backtest = |check: &str| {
         let judge_twice = |run: &Run| {

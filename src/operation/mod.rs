@@ -2,10 +2,11 @@
 
 pub mod anomalies;
 mod backtest;
+pub mod calls;
 pub mod changed;
+pub mod demo;
 pub mod deploy;
 pub mod drift;
-pub mod history;
 pub mod inputs;
 pub mod local;
 pub mod notifiers;
@@ -22,13 +23,17 @@ use crate::definition::load::{Definitions, Loaded};
 use crate::forge::ForgeError;
 use crate::plan::Refusal;
 use crate::source::SourceError;
-use crate::store::StoreError;
+use crate::store::{Store, StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The request makes no sense, and nothing was done.
     #[error("{0}")]
     Usage(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Forbidden(String),
     #[error("the definitions are invalid")]
     Invalid(Validation),
     #[error(transparent)]
@@ -46,6 +51,18 @@ pub enum Error {
     Environment(String),
     #[error("interrupted")]
     Interrupted,
+}
+
+impl Error {
+    /// Whether the request was at fault, rather than something that it needed.
+    pub fn is_callers_fault(&self) -> bool {
+        match self {
+            Self::Usage(_) | Self::NotFound(_) | Self::Invalid(_) | Self::Refused(_) | Self::Undecided(_) => true,
+            Self::Store(error) => matches!(error, StoreError::Foreign(_)),
+            Self::Source(error) => matches!(error, SourceError::BadPath(_)),
+            _ => false,
+        }
+    }
 }
 
 /// What validation found.
@@ -67,5 +84,14 @@ fn valid(loaded: Loaded) -> Result<(Definitions, Validation), Error> {
 
 fn unknown_task<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
     let hint = crate::sql::closest(name, known).map(|name| format!("; did you mean `{name}`?"));
-    Error::Usage(format!("there is no task `{name}`{}", hint.unwrap_or_default()))
+    Error::NotFound(format!("there is no task `{name}`{}", hint.unwrap_or_default()))
+}
+
+async fn require_task(store: &Store, name: &str) -> Result<(), Error> {
+    let known = store.task_names().await?;
+    if known.iter().any(|task| task == name) {
+        Ok(())
+    } else {
+        Err(unknown_task(name, known.iter().map(String::as_str)))
+    }
 }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::Error;
-use super::history::require_task;
+use super::require_task;
 use crate::check::check_again;
 use crate::outcome::review::{Ending, Refusal, Review, Signature};
 use crate::store::{Desk, Store};
@@ -29,11 +29,6 @@ pub enum Choice {
     Accept { row: Option<String> },
     Approve,
     Reject,
-}
-
-pub async fn list(store: Option<&Store>) -> Result<Vec<Review>, Error> {
-    let Some(store) = store else { return Ok(Vec::new()) };
-    Ok(store.open_reviews(None).await?)
 }
 
 /// The task's open review, else its latest. Later decisions of this reviewer are about what it shows.
@@ -75,11 +70,11 @@ pub async fn decide(store: Option<&Store>, visit: &Visit, ruling: Ruling) -> Res
     })
 }
 
-async fn find<'a>(store: Option<&'a Store>, visit: &Visit) -> Result<(&'a Store, Review), Error> {
+pub(super) async fn find<'a>(store: Option<&'a Store>, visit: &Visit) -> Result<(&'a Store, Review), Error> {
     let Visit { task, id, .. } = visit;
     let store = store.ok_or_else(|| super::unknown_task(task, []))?;
     require_task(store, task).await?;
-    let mut open = if id.is_some() { Vec::new() } else { store.open_reviews(Some(task)).await? };
+    let mut open = if id.is_some() { Vec::new() } else { store.open_reviews(Some(task), 0, u32::MAX).await? };
     if open.len() > 1 {
         let ids = open.iter().map(|review| review.id).join(", ");
         return Err(Error::Usage(format!(

@@ -17,7 +17,7 @@ use crate::store::{Store, WorkerId};
 /// Queues a run of each selected task, and returns their ids.
 pub async fn enqueue(store: &Store, selection: &Selection, inputs: &Inputs) -> Result<Vec<i64>, Error> {
     let now = Timestamp::now();
-    let (deployment, rows) = (store.deployment().await?, store.tasks(now).await?);
+    let (deployment, rows) = (store.deployment().await?, store.tasks(None, now).await?);
     let owned = rows.iter().filter_map(|row| Some((&deployment.tasks.get(&row.name)?.task, Some(row.owner.as_str()))));
     let tasks = selection.pick(&owned.collect::<Vec<_>>())?;
     let requests = inputs.requests(&tasks, &deployment.resources, now)?;

@@ -5,6 +5,7 @@ pub mod anomaly;
 mod checklist;
 pub mod mute;
 pub mod review;
+mod role;
 mod run;
 pub mod status;
 
@@ -15,6 +16,7 @@ use serde_json::Value as Json;
 pub use checklist::{
     Correctable, Difference, Evidence, Finding, FindingKind, Kept, Port, Resolution, RowCounts, SHOWN_FINDINGS,
 };
+pub use role::Role;
 pub use run::{Request, Run, RunResult, Span, State, Trigger, Verdict};
 
 use crate::definition::{CompareType, Level};
@@ -61,6 +63,21 @@ pub struct CheckResult {
     /// The first rows that are wrong.
     pub sample: Option<Sample>,
     pub anomaly_description: Option<String>,
+    /// For the run's log, which is stored apart.
+    #[serde(skip)]
+    pub sent: Vec<Sent>,
+}
+
+/// A query for one check, with its variables filled in.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sent {
+    pub resource: String,
+    pub sql: String,
+    /// Whether a shared scan gave its answer.
+    pub shared: bool,
+    /// From asking to the answer, the wait for a connection included.
+    pub milliseconds: u64,
+    pub error: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -84,6 +101,7 @@ impl CheckResult {
             rows_in_scope: None,
             sample: None,
             anomaly_description: None,
+            sent: Vec::new(),
         }
     }
 
@@ -114,4 +132,9 @@ pub fn kept(value: &Value) -> Json {
 
 pub fn is_cut_short(kept: &Json) -> bool {
     kept.as_str().is_some_and(|text| text.len() >= LONGEST_KEPT_TEXT && text.ends_with('…'))
+}
+
+/// The first cause of an error, which says what happened without the URL that it happened to.
+pub fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error)
 }

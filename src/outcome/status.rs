@@ -1,6 +1,7 @@
 //! What a commit's statuses say. They hold names and counts, never data.
 
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
@@ -8,7 +9,7 @@ use super::Verdict;
 /// The strictest forge takes no more characters in a description.
 const LONGEST_DESCRIPTION: usize = 140;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Light {
     Pending,
@@ -27,7 +28,7 @@ pub enum Topic {
     Results,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct CommitStatus {
     pub light: Light,
     pub description: String,

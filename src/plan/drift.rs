@@ -29,7 +29,7 @@ pub enum Cause {
     Missing,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Drift {
     pub kind: Kind,
     pub name: String,

@@ -39,6 +39,16 @@ pub fn write_whole(path: &Path, rows: &[Vec<Value>]) -> io::Result<()> {
     file.finish()
 }
 
+/// Stored rows, for a download.
+pub fn whole(rows: &[Vec<serde_json::Value>]) -> Vec<u8> {
+    let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
+    for row in rows {
+        // Writing to memory can't fail.
+        let _ = writer.write_record(row.iter().map(|json| cell(&Value::from_json(json)).into_owned()));
+    }
+    writer.into_inner().unwrap_or_default()
+}
+
 /// Text that a spreadsheet would take for a formula gets an apostrophe, which makes it text.
 fn cell(value: &Value) -> Cow<'_, str> {
     match value {

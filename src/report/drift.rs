@@ -1,6 +1,7 @@
 use super::style::{BOLD, GREEN, PLAIN, RED, YELLOW, header, paint, table};
 use crate::definition::spelling;
 use crate::plan::drift::{Drift, Findings, Override, OverrideAction};
+use crate::store::Sync;
 
 pub fn text(Findings { drift, unchecked }: &Findings) -> String {
     let row = |drift: &Drift| {
@@ -17,6 +18,20 @@ pub fn text(Findings { drift, unchecked }: &Findings) -> String {
         out.push('\n');
     }
     out
+}
+
+/// What a controller knows.
+pub fn sync(sync: &Sync) -> String {
+    let status = sync
+        .commit
+        .as_ref()
+        .zip(sync.status.as_ref())
+        .map(|(commit, status)| format!("Commit {commit:.7}: {}", status.description));
+    let fault = sync.fetch_error.as_ref().map(|reason| format!("Newer commits can't be seen: {reason}"));
+    let lines =
+        status.into_iter().chain(fault).map(|line| paint(if sync.is_fine() { GREEN } else { RED }, line) + "\n");
+    let drift = (!sync.drift.is_empty()).then(|| text(&Findings { drift: sync.drift.clone(), unchecked: Vec::new() }));
+    lines.chain(drift).collect()
 }
 
 pub fn overridden(task: &str, made: &Override) -> String {

@@ -1,5 +1,6 @@
 //! Draws values for people. Nothing here decides anything, so no two views can disagree.
 
+pub mod access;
 pub mod anomalies;
 pub mod checklist;
 pub mod ci;

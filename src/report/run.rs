@@ -26,7 +26,7 @@ pub fn text(runs: &[Run]) -> String {
 }
 
 /// The verdict, and the state where that adds to it.
-pub(super) fn standing(run: &Run) -> String {
+pub fn standing(run: &Run) -> String {
     let state = match run.result.state {
         State::Failed => "did not fully execute".to_owned(),
         other => spelling(&other).replace('_', " "),
@@ -38,7 +38,7 @@ pub(super) fn standing(run: &Run) -> String {
     }
 }
 
-pub(super) fn marks(run: &Run) -> Vec<String> {
+pub fn marks(run: &Run) -> Vec<String> {
     let request = &run.request;
     let mut marks = Vec::new();
     marks.extend(run.result.port.map(|port| spelling(&port)));

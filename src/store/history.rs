@@ -1,8 +1,10 @@
 //! Reads tasks, versions and runs for people.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use sqlx::{AssertSqlSafe, query_as, query_scalar};
 
@@ -10,9 +12,9 @@ use super::overrides::SUSPENDED;
 use super::standing::{IS_OVERDUE, overdue_before};
 use super::{Store, StoreError, time, word};
 use crate::definition::{Kind, Status};
-use crate::outcome::{Run, Verdict};
+use crate::outcome::{Run, Sent, Verdict};
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskRow {
     pub name: String,
@@ -28,6 +30,7 @@ pub struct TaskRow {
     pub next_run: Option<Timestamp>,
     pub overdue: bool,
     pub suspended: bool,
+    pub in_review: bool,
     /// Of the latest run that counts, and that run's id.
     pub verdict: Option<Verdict>,
     pub latest_run: Option<i64>,
@@ -36,7 +39,7 @@ pub struct TaskRow {
     pub failed_period_ends: Vec<Timestamp>,
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct VersionRow {
     pub version: i64,
@@ -53,21 +56,29 @@ pub struct VersionRow {
 }
 
 impl Store {
-    /// The tasks that are not archived, by name.
-    pub async fn tasks(&self, now: Timestamp) -> Result<Vec<TaskRow>, StoreError> {
+    /// The tasks that are not archived, by name: all, or only one.
+    pub async fn tasks(&self, only: Option<&str>, now: Timestamp) -> Result<Vec<TaskRow>, StoreError> {
         type Row = (String, Option<i64>, i64, Option<String>, Option<i64>);
         let mut snapshot = self.pool.begin().await?;
         let deployment = self.deployment_in(&mut snapshot).await?;
         let sql = format!(
             "SELECT name, next_slot, CASE WHEN {IS_OVERDUE} THEN 1 ELSE 0 END, latest_verdict, latest_run \
-             FROM tasks ORDER BY name"
+             FROM tasks WHERE $2 IN ('', name) ORDER BY name"
         );
-        let rows: Vec<Row> = query_as(AssertSqlSafe(sql)).bind(overdue_before(now)).fetch_all(&mut *snapshot).await?;
+        let rows: Vec<Row> = query_as(AssertSqlSafe(sql))
+            .bind(overdue_before(now))
+            .bind(only.unwrap_or_default())
+            .fetch_all(&mut *snapshot)
+            .await?;
         let periods: Vec<(String, i64)> =
             query_as("SELECT task, period FROM failed_periods ORDER BY period").fetch_all(&mut *snapshot).await?;
         let mut periods =
             itertools::Itertools::into_group_map(periods.into_iter().map(|(task, end)| (task, time(end))));
         let suspended: Vec<String> = query_scalar(SUSPENDED).fetch_all(&mut *snapshot).await?;
+        let in_review: Vec<String> =
+            query_scalar("SELECT task FROM reviews WHERE deadline IS NOT NULL").fetch_all(&mut *snapshot).await?;
+        let (suspended, in_review): (HashSet<_>, HashSet<_>) =
+            (suspended.into_iter().collect(), in_review.into_iter().collect());
         let mut tasks = Vec::new();
         for (name, next_slot, is_overdue, verdict, latest_run) in rows {
             let Some(published) = deployment.tasks.get(&name) else { continue };
@@ -83,6 +94,7 @@ impl Store {
                 next_run: next_slot.map(time),
                 overdue: is_overdue != 0,
                 suspended: suspended.contains(&name),
+                in_review: in_review.contains(&name),
                 verdict: verdict.map(word).transpose()?,
                 latest_run,
                 failed_period_ends: periods.remove(&name).unwrap_or_default(),
@@ -98,12 +110,12 @@ impl Store {
     }
 
     /// The versions of the task with this name, else of the Resource or Template, newest first.
-    pub async fn versions(&self, name: &str) -> Result<Vec<VersionRow>, StoreError> {
+    pub async fn versions(&self, name: &str, before: i64, limit: u32) -> Result<Vec<VersionRow>, StoreError> {
         let sql = "SELECT version, kind, commit_id, author, created_at, note, hash, content FROM versions \
                    WHERE name = $1 AND family = (SELECT family FROM deployed WHERE name = $1 ORDER BY family <> 'task', family LIMIT 1) \
-                   ORDER BY version DESC";
+                   AND version < $2 ORDER BY version DESC LIMIT $3";
         type Row = (i64, String, String, String, i64, Option<String>, String, String);
-        let rows: Vec<Row> = query_as(sql).bind(name).fetch_all(&self.pool).await?;
+        let rows: Vec<Row> = query_as(sql).bind(name).bind(before).bind(i64::from(limit)).fetch_all(&self.pool).await?;
         let versions = rows.into_iter().map(|(version, kind, commit, author, created_at, note, hash, content)| {
             let definition = serde_json::from_str(&content).unwrap_or(Json::String(content));
             Ok(VersionRow {
@@ -121,14 +133,15 @@ impl Store {
     }
 
     /// The newest runs, of one task or of all.
-    pub async fn runs(&self, task: Option<&str>, limit: u32) -> Result<Vec<Run>, StoreError> {
+    pub async fn runs(&self, task: Option<&str>, before: i64, limit: u32) -> Result<Vec<Run>, StoreError> {
         let documents = match task {
             Some(task) => {
-                query_scalar("SELECT document FROM runs WHERE task = $1 ORDER BY id DESC LIMIT $2").bind(task)
+                query_scalar("SELECT document FROM runs WHERE task = $1 AND id < $2 ORDER BY id DESC LIMIT $3")
+                    .bind(task)
             }
-            None => query_scalar("SELECT document FROM runs ORDER BY id DESC LIMIT $1"),
+            None => query_scalar("SELECT document FROM runs WHERE id < $1 ORDER BY id DESC LIMIT $2"),
         };
-        let documents: Vec<String> = documents.bind(i64::from(limit)).fetch_all(&self.pool).await?;
+        let documents: Vec<String> = documents.bind(before).bind(i64::from(limit)).fetch_all(&self.pool).await?;
         documents.iter().map(|document| Ok(serde_json::from_str(document)?)).collect()
     }
 
@@ -136,6 +149,12 @@ impl Store {
         let document: Option<String> =
             query_scalar("SELECT document FROM runs WHERE id = $1").bind(id).fetch_optional(&self.pool).await?;
         Ok(document.map(|document| serde_json::from_str(&document)).transpose()?)
+    }
+
+    pub async fn run_log(&self, id: i64) -> Result<Vec<Sent>, StoreError> {
+        let queries: Option<String> =
+            query_scalar("SELECT queries FROM run_logs WHERE run = $1").bind(id).fetch_optional(&self.pool).await?;
+        Ok(serde_json::from_str(queries.as_deref().unwrap_or("[]"))?)
     }
 
     /// The ids of the runs that are queued or running.

@@ -3,7 +3,8 @@ use sqlx::{AnyConnection, Connection, Executor, query, query_scalar, raw_sql};
 use super::StoreError;
 
 /// A released migration is never edited: add another.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
 
 /// Brings a store up to the current format, in one transaction.
 pub(super) async fn migrate(mut connection: AnyConnection) -> Result<(), StoreError> {

@@ -2,6 +2,8 @@
 
 mod alerts;
 mod anomalies;
+mod audit;
+mod condition;
 mod deployment;
 mod history;
 mod migrate;
@@ -16,6 +18,7 @@ mod queue;
 mod review;
 mod standing;
 mod sync;
+mod tokens;
 
 #[cfg(test)]
 mod tests;
@@ -29,6 +32,8 @@ use sqlx::{Any, AnyConnection, AnyPool, Transaction};
 use tokio::sync::{Mutex, MutexGuard, Notify};
 
 pub use anomalies::{Acted, AnomalyFilter};
+pub use audit::{AuditRow, DONE};
+pub use condition::Condition;
 pub use deployment::{Deployment, Published};
 pub use history::{TaskRow, VersionRow};
 pub use notices::{Batch, SENDING_LEASE};
@@ -38,6 +43,8 @@ pub use publish::{Home, Publication};
 pub use pulls::{KnownPull, OutgoingComment, PullReport};
 pub use queue::{Claimed, LEASE, WorkerId};
 pub use review::Desk;
+pub use sync::Sync;
+pub use tokens::{SIGN_IN_LASTS, TokenRow};
 
 pub use crate::outcome::anomaly::Anomaly as AnomalyRow;
 

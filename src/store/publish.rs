@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use sqlx::{AnyConnection, query, query_as};
 
-use super::{Store, StoreError, anomalies, notices, outbox, overrides, standing, sync};
+use super::{Store, StoreError, anomalies, audit, notices, outbox, overrides, standing, sync};
 use crate::definition::load::Definitions;
 use crate::definition::{Content, Family, Kind, Task, spelling};
 use crate::outcome::status::{CommitStatus, Light, Topic};
@@ -88,7 +88,7 @@ impl Store {
             || !plan.released.is_empty()
             || data_root.as_deref() != publication.data_root;
         let serial = serial + i64::from(is_news);
-        query("UPDATE store SET serial = $1, repository = $2, path = $3, environment = $4, data_root = $5, published_commit = $6, results_commit = $7")
+        query("UPDATE store SET serial = $1, repository = $2, path = $3, environment = $4, data_root = $5, published_commit = $6, head_commit = $6, results_commit = $7")
             .bind(serial)
             .bind(&home.repository)
             .bind(&home.path)
@@ -99,6 +99,10 @@ impl Store {
             .execute(&mut *write)
             .await?;
 
+        if !plan.changes.is_empty() {
+            let request = serde_json::json!({"commit": commit, "changes": plan.changes.len()});
+            audit::add(&mut write, publication.author, "publish", &request, Some(audit::DONE), now).await?;
+        }
         for change in &plan.changes {
             record(&mut write, change, publication, now).await?;
         }
@@ -148,6 +152,7 @@ impl Store {
     /// Tells the forge that a commit was not published, and why.
     pub async fn reject(&self, commit: &str, reason: &str, now: Timestamp) -> Result<(), StoreError> {
         let mut write = self.write().await?;
+        query("UPDATE store SET head_commit = $1").bind(commit).execute(&mut *write).await?;
         outbox::set(&mut write, commit, Topic::Sync, &CommitStatus::new(Light::Failure, reason), now).await?;
         write.commit().await
     }

@@ -136,6 +136,12 @@ impl Store {
                 query_scalar(sql).bind(run.id).bind(&worker.id).fetch_optional(&mut *write).await?;
             if let Some(claimed_in) = owned {
                 let mut run = run.clone();
+                let sent: Vec<_> = run.result.checks.iter().flat_map(|check| &check.sent).collect();
+                query("INSERT INTO run_logs VALUES ($1, $2)")
+                    .bind(run.id)
+                    .bind(serde_json::to_string(&sent)?)
+                    .execute(&mut *write)
+                    .await?;
                 review::take_in(&mut write, &mut run, claimed_in, now).await?;
                 save(&mut write, &run).await?;
                 standing::count_in(&mut write, &run, claimed_in, now).await?;

@@ -21,9 +21,16 @@ pub struct Desk<'a> {
 
 impl Store {
     /// The open reviews, oldest first.
-    pub async fn open_reviews(&self, task: Option<&str>) -> Result<Vec<Review>, StoreError> {
-        let sql = "SELECT document FROM reviews WHERE deadline IS NOT NULL AND ($1 = '' OR task = $1) ORDER BY id";
-        read_all(query_scalar(sql).bind(task.unwrap_or_default()).fetch_all(&self.pool).await?)
+    pub async fn open_reviews(&self, task: Option<&str>, after: i64, limit: u32) -> Result<Vec<Review>, StoreError> {
+        let sql = "SELECT document FROM reviews WHERE deadline IS NOT NULL AND ($1 = '' OR task = $1) AND id > $2 ORDER BY id LIMIT $3";
+        read_all(
+            query_scalar(sql)
+                .bind(task.unwrap_or_default())
+                .bind(after)
+                .bind(i64::from(limit))
+                .fetch_all(&self.pool)
+                .await?,
+        )
     }
 
     /// A task's review with this id, or its newest.

@@ -1,11 +1,13 @@
 //! The drift that a controller has found, and `tallyline/sync`, which sums it up.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use sqlx::{AnyConnection, query, query_as};
 
 use super::{Store, StoreError, outbox, word};
 use crate::definition::spelling;
-use crate::outcome::status::Topic;
+use crate::outcome::status::{CommitStatus, Light, Topic};
 use crate::plan::drift::{self, Drift};
 
 pub(super) async fn add(write: &mut AnyConnection, found: &[Drift], is_healed: bool) -> Result<(), StoreError> {
@@ -34,27 +36,74 @@ pub(super) async fn report(write: &mut AnyConnection, commit: Option<&str>, now:
     let (Some(commit), tasks): (Option<String>, i64) = query_as(sql).bind(commit).fetch_one(&mut *write).await? else {
         return Ok(());
     };
+    let (lasting, healed) = known(write).await?;
+    outbox::set(write, &commit, Topic::Sync, &drift::status(tasks as usize, &lasting, &healed), now).await
+}
+
+/// The drift that lasts, and the drift that was healed.
+async fn known(connection: &mut AnyConnection) -> Result<(Vec<Drift>, Vec<Drift>), StoreError> {
     let (mut lasting, mut healed) = (Vec::new(), Vec::new());
     let sql = "SELECT kind, name, document FROM overrides JOIN versions ON family = 'task' AND name = task AND version = git_version \
                WHERE in_force = 1 ORDER BY serial";
-    for (kind, name, document) in query_as::<_, (String, String, String)>(sql).fetch_all(&mut *write).await? {
+    for (kind, name, document) in query_as::<_, (String, String, String)>(sql).fetch_all(&mut *connection).await? {
         lasting.push(Drift::of_override(word(kind)?, &name, &serde_json::from_str(&document)?));
     }
     let sql = "SELECT kind, name, cause, reason, is_healed FROM drift \
                WHERE cause <> 'missing' OR name IN (SELECT name FROM tasks) ORDER BY name, cause";
-    let rows: Vec<(String, String, String, String, i64)> = query_as(sql).fetch_all(&mut *write).await?;
+    let rows: Vec<(String, String, String, String, i64)> = query_as(sql).fetch_all(&mut *connection).await?;
     for (kind, name, cause, reason, is_healed) in rows {
         let list = if is_healed == 0 { &mut lasting } else { &mut healed };
         list.push(Drift { kind: word(kind)?, name, cause: word(cause)?, reason });
     }
-    outbox::set(write, &commit, Topic::Sync, &drift::status(tasks as usize, &lasting, &healed), now).await
+    Ok((lasting, healed))
+}
+
+/// Whether what runs is what the branch has, as far as the controller knows.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Sync {
+    /// The newest commit that was published or rejected.
+    pub commit: Option<String>,
+    /// What `tallyline/sync` says of it.
+    pub status: Option<CommitStatus>,
+    /// Why no newer commit can be seen.
+    pub fetch_error: Option<String>,
+    pub drift: Vec<Drift>,
+}
+
+impl Sync {
+    pub fn is_fine(&self) -> bool {
+        self.fetch_error.is_none()
+            && self.drift.is_empty()
+            && self.status.as_ref().is_some_and(|status| status.light == Light::Success)
+    }
 }
 
 impl Store {
+    pub async fn sync(&self) -> Result<Sync, StoreError> {
+        let mut snapshot = self.pool.begin().await?;
+        let sql = "SELECT head_commit, fetch_error, light, description FROM store LEFT JOIN statuses ON commit_id = head_commit AND topic = 'sync'";
+        let (commit, fetch_error, light, description): (_, _, Option<String>, Option<String>) =
+            query_as(sql).fetch_one(&mut *snapshot).await?;
+        let status = light
+            .map(word)
+            .transpose()?
+            .zip(description)
+            .map(|(light, description)| CommitStatus { light, description });
+        Ok(Sync { commit, status, fetch_error, drift: known(&mut snapshot).await?.0 })
+    }
+
+    /// Notes why the branch can't be followed, or that it can again.
+    pub async fn note_fetch_error(&self, error: Option<&str>) -> Result<(), StoreError> {
+        let mut write = self.write().await?;
+        query("UPDATE store SET fetch_error = $1").bind(error).execute(&mut *write).await?;
+        write.commit().await
+    }
+
     /// Reports versions that differ from `commit`, and are not to be healed.
     pub async fn note_unhealed(&self, commit: &str, found: &[Drift], now: Timestamp) -> Result<(), StoreError> {
         let mut write = self.write().await?;
-        query("UPDATE store SET followed_commit = $1").bind(commit).execute(&mut *write).await?;
+        query("UPDATE store SET followed_commit = $1, head_commit = $1").bind(commit).execute(&mut *write).await?;
         clear_unhealed(&mut write).await?;
         add(&mut write, found, false).await?;
         report(&mut write, None, now).await?;

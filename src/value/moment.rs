@@ -79,6 +79,16 @@ impl Time {
     }
 }
 
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Date(date) => date.fmt(f),
+            Self::Clock(clock) => clock.fmt(f),
+            Self::Instant(moment) => moment.fmt(f),
+        }
+    }
+}
+
 /// Reads ISO 8601 as databases write it: `2031-07-09`, `2031-07-09 12:00:00`, `2031-07-09T12:00+02:00`.
 pub fn parse_time(text: &str) -> Option<Time> {
     let text = text.trim_ascii();

@@ -21,12 +21,14 @@ fn the_demo_shows_a_pass_a_failure_and_after_a_commit_version_2() {
     let controller = Controller::start(&project, "demo");
     controller.logs("orders passed (version 1");
     controller.logs("three-orders: found 2, expected 3");
-    controller.logs("failure: 1 of 2 tasks failed: orders-short");
+    controller.logs("failure: 1 of 4 tasks failed: orders-short");
 
     project.edit("tallyline-demo/checks/orders-short.yaml", "expected: 3", "expected: 2");
     project.git("-C tallyline-demo commit -qam two");
     controller.logs("orders-short passed (version 2");
-    controller.logs("success: 2 of 2 tasks passed");
+    controller.logs("ledger awaiting review");
+    project.tallyline("review approve ledger --state sqlite://tallyline-demo/.tallyline/state.db").exits(0);
+    controller.logs("of 4 tasks passed");
     controller.stop();
     assert_eq!(project.git("-C tallyline-demo status --short"), "", "the store is ignored by Git");
 }

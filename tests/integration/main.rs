@@ -7,6 +7,7 @@ mod support;
 
 mod aggregation;
 mod anomalies;
+mod api;
 mod bad_input;
 mod checklist;
 mod checklist_streams;
@@ -22,6 +23,7 @@ mod forges;
 mod gitea;
 mod layers;
 mod notifications;
+mod pages;
 mod pull_requests;
 mod review;
 mod shared_scans;

@@ -11,6 +11,11 @@ pub fn kind_of(root: &Node, report: &mut Report) -> Option<Kind> {
         report.error(root.at, "definitions can't be items of a list: put a line `---` between them");
         return None;
     }
+    // No-break spaces after the colons make a whole document one piece of text.
+    if root.as_str().is_some_and(|text| text.contains(API_VERSION)) {
+        report.error(root.at, "this definition reads as plain text: put an ordinary space after each `:`");
+        return None;
+    }
     if !is_ours(root) {
         return None;
     }
@@ -29,6 +34,9 @@ pub fn kind_of(root: &Node, report: &mut Report) -> Option<Kind> {
 }
 
 fn is_ours(root: &Node) -> bool {
+    if root.get("apiVersion").and_then(Node::as_str) == Some(API_VERSION) {
+        return true;
+    }
     let is_our_version = |text: &str| {
         let group = text.split(['/', '.']).next().unwrap_or(text);
         closest(group, ["tallyline"]).is_some() || closest(text, [API_VERSION]).is_some()
@@ -39,7 +47,6 @@ fn is_ours(root: &Node) -> bool {
         .and_then(|typed| closest(typed, Kind::ALL.map(Kind::as_str)))
         .and_then(Kind::named);
     match root.get("apiVersion").or_else(|| value_of("apiVersion")).and_then(Node::as_str) {
-        Some(API_VERSION) => true,
         Some(version) if is_our_version(version) => true,
         // Other tools have a Resource or a Template, but only `v1` with one of our task kinds is a slip.
         Some(version) => !version.contains('/') && kind.is_some_and(|kind| kind.family() == Family::Task),

@@ -139,6 +139,8 @@ fn another_tools_document_is_skipped_but_a_near_miss_is_an_error() {
     ] {
         assert_refused(&task.replace(right, wrong), reason);
     }
+    assert_refused("apiVersion:\u{a0}tallyline/v1\nkind:\u{a0}DataCheck", "ordinary space");
+    assert_refused("apiVersion:\u{a0}tallyline/v1\nkind: DataCheck", "no-break spaces");
     assert_refused("- {apiVersion: tallyline/v1, kind: DataCheck}", "can't be items of a list");
     assert_refused(&format!("{task}{}", table_check("{type: NOT_NULL, column: a}")), "already taken, at a.yaml:1");
 }

@@ -65,7 +65,7 @@ pub fn parse(text: &str, file: usize) -> (Vec<Document>, Option<SyntaxError>) {
                 reader.apply_merge_keys(&mut root);
                 documents.push(Document { root, faults: reader.faults.take() });
             }
-            Err(error) => return (documents, Some(syntax_error(&error))),
+            Err(error) => return (documents, Some(syntax_error(&error, text))),
         }
     }
     (documents, None)
@@ -79,11 +79,14 @@ fn too_deep(text: &str) -> Option<usize> {
     })
 }
 
-fn syntax_error(error: &serde_yaml::Error) -> SyntaxError {
+fn syntax_error(error: &serde_yaml::Error, text: &str) -> SyntaxError {
     let full = error.to_string();
     let cause = full.split(" at line ").next().unwrap_or(&full);
     let remedy = match cause {
         _ if cause.contains("aliases") || cause.contains("limit") => "write it out more plainly",
+        _ if text.contains(":\u{a0}") || text.contains("\n\u{a0}") => {
+            "replace the no-break spaces, which come with text copied from a page"
+        }
         _ if cause.contains("mapping values") => "check the indentation, and quote a value that holds `: `",
         _ if cause.contains("cannot start any token") || cause.contains("tab") => {
             "indent with spaces, not tabs, and quote a value that starts with `@`, `%` or a backtick"

@@ -56,6 +56,9 @@ pub fn violations(kind: Kind, document: &Json) -> Vec<Violation> {
         return Vec::new();
     }
     let mut violations: Vec<Violation> = validator.iter_errors(document).flat_map(|error| explain(&error)).collect();
+    // Where two rules refuse one value, the narrower says it in fewer words.
+    violations.sort_by(|a, b| (&a.at, a.is_value, a.message.len()).cmp(&(&b.at, b.is_value, b.message.len())));
+    violations.dedup_by(|next, kept| next.is_value && kept.is_value && next.at == kept.at);
     // A misspelt key is also a missing one. Saying so twice would only confuse.
     let suggestions: std::collections::HashSet<(String, String)> = (violations.iter())
         .filter_map(|violation| {

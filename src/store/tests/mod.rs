@@ -102,7 +102,7 @@ impl Fixture {
 async fn a_stale_plan_is_refused() {
     let mut fixture = Fixture::with(&task("t", "retries: 1")).await;
     assert!(matches!(fixture.publish(&task("t", "retries: 2"), "a.db", 1).await, Err(StoreError::StalePlan)));
-    assert_eq!(fixture.store.versions("t").await.unwrap().len(), 1);
+    assert_eq!(fixture.store.versions("t", i64::MAX, 9).await.unwrap().len(), 1);
 }
 
 #[tokio::test]
@@ -212,7 +212,7 @@ async fn an_hour_of_unchanged_results_posts_nothing() {
         fixture.store.note_missing(serial, &[], &[], fixture.now).await.unwrap();
         assert_eq!(fixture.store.outgoing().await.unwrap(), []);
     }
-    assert_eq!(fixture.store.runs(Some("t"), 100).await.unwrap().len(), 61);
+    assert_eq!(fixture.store.runs(Some("t"), i64::MAX, 100).await.unwrap().len(), 61);
     fixture.pass(SignedDuration::from_mins(1));
     fixture.work(Outcome::Discrepancy).await;
     assert_eq!(fixture.results("c1").await, Light::Failure);

@@ -1,7 +1,9 @@
+pub mod browser;
 pub mod controller;
 #[macro_use]
 pub mod database;
 pub mod gitea;
+pub mod http;
 pub mod mock_forge;
 pub mod project;
 pub mod receiver;

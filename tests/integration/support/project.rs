@@ -79,6 +79,7 @@ impl Project {
             .env("GIT_CONFIG_GLOBAL", "/dev/null")
             .env("NO_PROXY", "127.0.0.1,localhost")
             .env("no_proxy", "127.0.0.1,localhost");
+        command.env("HOME", self.folder.path()).env_remove("XDG_CONFIG_HOME");
         command.current_dir(self.folder.path()).envs(self.variables.iter().cloned());
         command
     }

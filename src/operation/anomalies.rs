@@ -59,7 +59,7 @@ pub async fn act(store: &Store, id: i64, act: Act, who: &str, comment: Option<&s
     }
 }
 
-/// The mutes in force, oldest first.
+/// The mutes in force, the first to end first.
 pub async fn mutes(store: &Store) -> Result<Vec<Mute>, Error> {
     Ok(store.mutes(Timestamp::now()).await?)
 }

@@ -87,6 +87,11 @@ pub struct Alert {
     pub due_at: Option<Timestamp>,
 }
 
+/// Whether the run executed whole, and left no finding standing.
+pub fn has_passed(run: &Run) -> bool {
+    run.result.state == State::Succeeded && anomaly::findings(run).next().is_none()
+}
+
 impl Problem {
     fn new(kind: ProblemKind, period: Option<Span>, since: Timestamp) -> Self {
         let (id, level, assignee, description, message) = Default::default();
@@ -132,7 +137,7 @@ impl Alert {
         let fault = self.fault_since.map(|since| Problem::of_fault(run, since));
         let problems: Vec<Problem> = fault.into_iter().chain(situation.open.iter().cloned()).collect();
         let keys: BTreeSet<String> = problems.iter().map(Problem::key).collect();
-        let has_passed = run.result.state == State::Succeeded && anomaly::findings(run).next().is_none();
+        let has_passed = has_passed(run);
         let has_recovered = has_passed && problems.is_empty() && self.told_at.take().is_some();
         if muted_until.is_some() {
             // Whatever still lasts when the mute ends is then news.

@@ -1,6 +1,6 @@
 //! Keeps what each Notifier has been told, and puts the rest in the outbox, in the transaction of its cause.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use sqlx::{AnyConnection, query, query_as, query_scalar};
@@ -8,18 +8,18 @@ use sqlx::{AnyConnection, query, query_as, query_scalar};
 use super::{Deployment, Published, Store, StoreError, Write, anomalies, mutes, notices, read_all};
 use crate::definition::Kind;
 use crate::outcome::Run;
-use crate::outcome::alert::{Alert, Problem, Situation};
+use crate::outcome::alert::{Alert, Problem, Situation, has_passed};
 
 impl Store {
     /// Puts in the outbox what the clock has made due: reminders, and what has outlasted a mute.
     pub async fn remind(&self, now: Timestamp) -> Result<(), StoreError> {
-        let sql = "SELECT DISTINCT task FROM alerts WHERE due_at <= $1";
+        let sql = "SELECT task FROM alerts WHERE due_at <= $1";
         let due: Vec<String> = query_scalar(sql).bind(now.as_millisecond()).fetch_all(&self.pool).await?;
         if due.is_empty() {
             return Ok(());
         }
         let mut write = self.write().await?;
-        for task in due {
+        for task in BTreeSet::from_iter(due) {
             look_again(&mut write, &task, now).await?;
         }
         write.commit().await
@@ -31,12 +31,13 @@ pub(super) async fn take_in(write: &mut Write<'_>, run: &Run, now: Timestamp) ->
     let deployment = write.deployment().await?;
     let Some(published) = active(&deployment, &run.task) else { return Ok(()) };
     anomalies::take_in(write, run, published, now).await?;
-    // When a review lets an earlier run pass, what a later run met still holds.
-    if run.result.review.is_some()
-        && !run.result.state.is_fault()
-        && basis(write, &run.task).await?.is_some_and(|later| later.id > run.id)
-    {
-        return look_again(write, &run.task, now).await;
+    // An earlier period that is rerun, or an earlier run that is approved, is no recovery from what the latest run met.
+    if has_passed(run) && !deployment.notifiers.is_empty() {
+        let sql = "SELECT document FROM runs WHERE id = (SELECT latest_run FROM tasks WHERE name = $1) AND id <> $2";
+        let latest = read_all(query_scalar(sql).bind(&run.task).bind(run.id).fetch_all(&mut **write).await?)?.pop();
+        if let Some(latest) = latest.filter(|latest| !has_passed(latest)) {
+            return update(write, &deployment, published, &latest, false, now).await;
+        }
     }
     update(write, &deployment, published, run, true, now).await
 }

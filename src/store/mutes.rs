@@ -8,7 +8,7 @@ use crate::definition::Task;
 use crate::outcome::mute::{Lifting, Mute, Target};
 
 impl Store {
-    /// Those in force, oldest first.
+    /// Those in force, the first to end first.
     pub async fn mutes(&self, now: Timestamp) -> Result<Vec<Mute>, StoreError> {
         Ok(in_force(&mut *self.pool.acquire().await?, now).await?.into_iter().map(|(_, mute)| mute).collect())
     }
@@ -54,7 +54,7 @@ pub(super) async fn until(
 }
 
 async fn in_force(connection: &mut AnyConnection, now: Timestamp) -> Result<Vec<(i64, Mute)>, StoreError> {
-    let sql = "SELECT id, document FROM mutes WHERE ends_at > $1 ORDER BY id";
+    let sql = "SELECT id, document FROM mutes WHERE ends_at > $1 ORDER BY ends_at";
     let rows: Vec<(i64, String)> = query_as(sql).bind(now.as_millisecond()).fetch_all(connection).await?;
     rows.iter().map(|(id, document)| Ok((*id, serde_json::from_str(document)?))).collect()
 }

@@ -19,6 +19,11 @@ impl Fixture {
         Self::with(&(notifying("t", policy) + NOTIFIER)).await
     }
 
+    async fn daily() -> Self {
+        Self::with(&(notifying("t", "notifyOnRecovery: true").replace("schedule: every 1m", "period: DAY") + NOTIFIER))
+            .await
+    }
+
     /// Lets time pass, and delivers what is then due, as "TASK EVENT, TASK EVENT".
     async fn sent_after(&mut self, time: SignedDuration) -> String {
         self.pass(time);
@@ -144,8 +149,7 @@ async fn a_message_whose_sender_died_is_sent_again_before_later_news() {
 
 #[tokio::test]
 async fn an_earlier_period_counts_until_it_is_acknowledged_but_the_latest_always_does() {
-    let handler = "{type: NOTIFY, params: {notifyConfigId: n, notifyOnRecovery: true}}";
-    let mut fixture = Fixture::with(&(task("t", &format!("period: DAY, handlers: [{handler}]")) + NOTIFIER)).await;
+    let mut fixture = Fixture::daily().await;
     assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "t problem");
     fixture.rerun("2031-03-02T05:00:00Z", Outcome::Match).await;
     assert_eq!((fixture.sent_after(MINUTE).await.as_str(), fixture.results("c1").await), ("", Light::Failure));
@@ -157,6 +161,16 @@ async fn an_earlier_period_counts_until_it_is_acknowledged_but_the_latest_always
     fixture.rerun("2031-03-03T05:00:00Z", Outcome::Discrepancy).await;
     fixture.acknowledge(2).await;
     assert_eq!(fixture.results("c1").await, Light::Failure);
+}
+
+#[tokio::test]
+async fn a_rerun_of_an_earlier_period_is_no_recovery_from_the_latest() {
+    let mut fixture = Fixture::daily().await;
+    assert_eq!(fixture.sent_for(Outcome::Error).await, "t problem");
+    fixture.rerun("2031-02-27T05:00:00Z", Outcome::Match).await;
+    assert_eq!(fixture.sent_after(MINUTE).await, "");
+    fixture.rerun("2031-03-01T05:00:00Z", Outcome::Match).await;
+    assert_eq!(fixture.sent_after(MINUTE).await, "t recovered");
 }
 
 #[tokio::test]

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep_until};
 use super::ForgeError;
 use super::github_app::Installation;
 use crate::definition::secret::MASK;
+use crate::outcome::root_cause;
 
 const MOST_PAGES: usize = 200;
 /// For a rate limit that doesn't say when it ends.
@@ -117,10 +118,8 @@ impl Api {
             return Err(ForgeError { retry_after: Some(rest), ..ForgeError::new("its rate limit has not ended") });
         }
         let request = body.into_iter().fold(self.client.request(method, url), |request, body| request.json(body));
-        let response = request.bearer_auth(token).send().await.map_err(|error| {
-            let root = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-            ForgeError::new(root.map(ToString::to_string).unwrap_or_default())
-        })?;
+        let response = request.bearer_auth(token).send().await;
+        let response = response.map_err(|error| ForgeError::new(root_cause(&error).to_string()))?;
         let (status, headers) = (response.status(), response.headers().clone());
         let body: Json = response.json().await.unwrap_or_default();
         if status.is_success() {

@@ -1,6 +1,5 @@
 //! One POST to a URL that is a secret.
 
-use std::error::Error;
 use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
@@ -8,6 +7,7 @@ use reqwest::{Client, redirect};
 use url::Url;
 
 use super::SendError;
+use crate::outcome::root_cause;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
@@ -30,6 +30,5 @@ pub async fn post(url: &Url, json: String, signature: Option<String>) -> Result<
 }
 
 fn cause(error: reqwest::Error) -> SendError {
-    let error = error.without_url();
-    SendError::new(std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last().unwrap_or(&error))
+    SendError::new(root_cause(&error.without_url()))
 }

@@ -74,7 +74,8 @@ fn every_example_runs() {
 #[test]
 fn every_definition_in_the_docs_is_valid() {
     let mut samples = 0;
-    for page in entries("docs").into_iter().chain([source("README.md")]) {
+    let pages = entries("docs").into_iter().filter(|path| path.extension().is_some_and(|it| it == "md"));
+    for page in pages.chain([source("README.md")]) {
         let text = std::fs::read_to_string(&page).unwrap();
         let blocks = text.split("```yaml\n").skip(1).map(|block| block.split("```").next().unwrap());
         let project = Project::new();

@@ -86,6 +86,16 @@ fn a_row_of_totals_is_not_summed_unawares() {
 }
 
 #[test]
+fn a_title_above_words_is_not_taken_for_the_name_of_one_column() {
+    let content = "Sales report\nid,name\nx,y\nz,w\n";
+    csv(content).refuses("SELECT COUNT(*) FROM t", &["line 2", "delimiter", "skipRows"]);
+    assert_eq!(csv(content).set("skipRows: 1").columns(), "id name");
+    assert_eq!(csv(content).set("delimiter: ';'").ask("SELECT COUNT(*) FROM t"), "3");
+    assert_eq!(csv("name\nDoe, Jane\nRoe\n").ask("SELECT COUNT(*) FROM t"), "2");
+    assert_eq!(csv("amount\n1,5\n2,5\n").ask("SELECT SUM(amount) FROM t"), "4.0");
+}
+
+#[test]
 fn a_row_of_data_is_not_taken_for_the_header() {
     csv("1,x\n2,y\n").refuses("SELECT COUNT(*) FROM t", &["line 1", "skipRows"]);
     csv("").refuses("SELECT COUNT(*) FROM t", &["empty"]);

@@ -1,7 +1,7 @@
 //! Works out what separates a text file's cells.
 
 use super::chunk::Chunk;
-use super::layout::{header_index, sample};
+use super::layout::{header_index, may_be_titled, sample};
 use super::settings::Settings;
 use super::split::{Syntax, enclosing_quote, is_line_break, split};
 
@@ -45,7 +45,10 @@ fn fit(head: &Chunk, delimiter: u8, first_line: u64, settings: &Settings) -> Opt
     let grid = grid.ok()?;
     let rows = sample(&grid, first_line);
     let rows = &rows[header_index(&grid, &rows, settings)..];
-    let header = rows.first().filter(|header| header.width > 1)?;
+    let Some(header) = rows.first().filter(|header| header.width > 1) else {
+        // Read with this delimiter, the second row is refused with a message that says how to settle it.
+        return may_be_titled(&grid, rows, settings).then_some(((0, 0), syntax));
+    };
     let alike = rows.iter().filter(|row| row.width == header.width).count();
     let cells = &grid.cells[header.first_cell as usize..][1..header.width as usize];
     let is_spaced = cells.iter().all(|(start, _)| {

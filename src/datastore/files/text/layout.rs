@@ -77,6 +77,15 @@ pub fn header_index(grid: &Grid, rows: &[GridRow], settings: &Settings) -> usize
     if is_names && (is_set_apart || heads_values || above.iter().all(is_title)) { index } else { 0 }
 }
 
+/// Whether `rows` read as well as a table under a title as they do as one column whose values hold the delimiter.
+pub fn may_be_titled(grid: &Grid, rows: &[GridRow], settings: &Settings) -> bool {
+    let titles = rows.iter().take_while(|row| row.width == 1).count();
+    let ([header, below @ ..], None) = (&rows[titles..], settings.given.skip_rows) else { return false };
+    titles <= below.len() + 1
+        && grid.filled(header).all(|(_, cell)| may_be_name(cell))
+        && below.iter().all(|row| row.width == header.width)
+}
+
 impl Layout {
     /// The layout of a file whose rows name their own columns.
     pub fn of_names(names: Vec<String>) -> Self {

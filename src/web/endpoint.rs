@@ -14,6 +14,7 @@ use crate::outcome::Role;
 use crate::store::Store;
 
 pub type Fields = Map<String, Json>;
+type Reply = BoxFuture<'static, Result<Json, Error>>;
 
 pub struct Endpoint {
     pub method: Method,
@@ -23,7 +24,7 @@ pub struct Endpoint {
     pub call: std::any::TypeId,
     pub request: fn(&mut SchemaGenerator) -> Schema,
     pub reply: fn(&mut SchemaGenerator) -> Schema,
-    answer: fn(Fields, Caller, Arc<Store>) -> BoxFuture<'static, Result<Json, Error>>,
+    answer: fn(Fields, Caller, Arc<Store>) -> Reply,
     /// The schema of each of the call's fields.
     fields: Fields,
 }

@@ -6,7 +6,7 @@ use crate::support::controller::Controller;
 use crate::support::gitea::Gitea;
 use crate::support::mock_forge::{Brand, Comment, MockForge, Pull, Status, TOKEN};
 use crate::support::relay::outage;
-use crate::support::{Engine, Output, Project, block_on, eventually, server_setting};
+use crate::support::{Database, Engine, Output, Project, block_on, eventually, server_setting};
 
 const ORDERS: &str =
     "{resourceId: db, checks: [{name: few, sql: SELECT SUM(id) FROM orders, compareType: LE, expected: 999999}]}";
@@ -196,4 +196,41 @@ fn only_a_signed_webhook_is_taken() {
     assert_eq!(deliver(&controller, "x-github-event", "push"), 401);
     assert_eq!(deliver(&controller, "x-hub-signature-256", &format!("sha256={}", "0".repeat(64))), 401);
     assert_eq!(deliver(&controller, "x-gitlab-token", "heron"), 202);
+}
+
+#[test]
+fn every_kind_is_previewed_and_every_kind_of_threshold_backtested() {
+    let (project, forge, _) = shop(Brand::GitLab);
+    let rows = "CREATE TABLE t (n INT, at TEXT); INSERT INTO t VALUES (1, '2020-01-01 00:00:00'), (2, NULL), (3, NULL), (NULL, NULL)";
+    let database = Database::create(Engine::Sqlite, &project, "db", rows);
+    project.edit("db.yaml", "type:", "preview: true\n  type:");
+    let rules = "{type: NOT_NULL, column: n, coverage: 0.5}, {type: FRESHNESS, column: at, maxAge: 36500d}, \
+                 {type: RANGE, column: n, maxValue: 100}";
+    project.define("TableCheck", "rules", &format!("{{resourceId: db, table: t, checks: [{rules}]}}"));
+    let sides =
+        "target: {resourceId: db, table: t, aggregation: COUNT(n)}, reference: {table: t, aggregation: COUNT(*)}";
+    project.define("AggregationComparison", "totals", &format!("{{{sides}, tolerance: 2}}"));
+    let values = "observed: {resourceId: db, sql: SELECT MAX(n) FROM t}, expected: {value: 3}";
+    project.define("Checklist", "values", &format!("{{checks: [{{name: most, {values}}}]}}"));
+    project.commit();
+    project.tallyline("apply").exits(0);
+    project.tallyline("trigger").exits(0);
+    project.tallyline("trigger --at 2020-01-01").exits(0);
+    database.execute("UPDATE t SET n = 3 WHERE n IS NULL");
+
+    project.git("checkout -q --detach");
+    for (from, to) in [("0.5", "0.8"), ("36500d", "1d"), ("100", "2")] {
+        project.edit("rules.yaml", from, to);
+    }
+    project.edit("totals.yaml", "tolerance: 2", "tolerance: 0.5");
+    project.edit("values.yaml", "value: 3", "value: 4");
+    let head = project.commit();
+    forge.state().pulls.push(Pull { head: head.clone(), base: "main".into(), is_from_fork: false });
+    let _controller = forge.serve(&project, ".");
+    forge.shows(&head, PREVIEW, "success: Ran 5 changed checks: 2 matched, 3 flipped");
+    let comment = forge.state().comments[0].body.clone();
+    let backtests: Vec<&str> = comment.lines().filter(|line| line.contains("would have")).collect();
+    let wanted = ["rules, freshness-at", "rules, not-null-n", "totals, totals"]
+        .map(|check| format!("- {check}: would have failed 1 of the last 1 run; the deployed version failed 0."));
+    assert_eq!(backtests, wanted, "{comment}");
 }

@@ -6,7 +6,7 @@ mod outbox;
 mod pulls;
 mod reconcile;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -64,6 +64,7 @@ impl Controller {
     pub async fn run(self, stop: &CancellationToken) -> Result<(), Error> {
         let Self { repository, branch, interval, wake, heals, target, store, access, posting, public_url } = self;
         target.check_store(&store).await?;
+        let branch = Arc::new(branch.map(OnceLock::from).unwrap_or_default());
         let (announce, base) = watch::channel(None);
         let environment = target.home.environment.clone();
         let outbox = Outbox {
@@ -71,7 +72,7 @@ impl Controller {
             posting: &posting,
             environment: environment.as_deref(),
             public_url: public_url.as_deref(),
-            base: base.clone(),
+            branch: &branch,
         };
         store.direct_statuses_to(&outbox.address(), Timestamp::now()).await?;
 
@@ -95,7 +96,7 @@ impl Controller {
             repository.git_folder().map(|folder| source::watch(&folder, move || moved.notify_one())).transpose();
         let _watch = watch.inspect_err(|error| tracing::warn!("commits are noticed only at each interval: {error}"));
         let git = Git::new(repository, posting.forge.clone());
-        let reconciler = Reconciler::new(git, branch, target, store.clone(), heals, announce);
+        let reconciler = Reconciler::new(git, branch.clone(), target, store.clone(), heals, announce);
         let reconciling = tokio::spawn(reconciler.run(interval, wake, stop.clone()));
         let inspecting = tokio::spawn(watch_for_missing_names(store.clone(), access.clone(), interval, stop.clone()));
 

@@ -1,14 +1,13 @@
 //! Posts the statuses and comments that wait in the store, one at a time.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Posting;
-use super::git::Base;
 use crate::definition::spelling;
 use crate::forge::{Comment, Forge, ForgeError, Subject};
 use crate::outcome::status::Topic;
@@ -27,7 +26,8 @@ pub struct Outbox<'a> {
     pub posting: &'a Posting,
     pub environment: Option<&'a str>,
     pub public_url: Option<&'a str>,
-    pub base: watch::Receiver<Option<Base>>,
+    /// The branch that is followed, once that is known.
+    pub branch: &'a OnceLock<String>,
 }
 
 enum Letter<'a> {
@@ -93,8 +93,7 @@ impl Outbox<'_> {
         }
         let context = topic.context(self.environment);
         if let Some(forge) = self.posting.forge.as_ref().filter(|_| self.posting.topics.contains(topic)) {
-            let followed = self.base.borrow().as_ref().map(|base| base.branch.clone());
-            let branch = if pull.is_some() { branch } else { &followed }.as_deref();
+            let branch = if pull.is_some() { branch.as_ref() } else { self.branch.get() }.map(String::as_str);
             let overview = self.public_url.map(|url| format!("{url}/"));
             let subject = Subject { commit, branch, pull: *pull, link: overview.as_deref() };
             if let Err(error) = forge.post_status(subject, &context, status).await {

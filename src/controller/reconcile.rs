@@ -1,6 +1,6 @@
 //! Follows a branch, publishes each commit that is valid, and holds the store to the last one.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -23,7 +23,7 @@ const MOST_LOGGED: usize = 20;
 
 pub struct Reconciler {
     git: Git,
-    branch: Option<String>,
+    branch: Arc<OnceLock<String>>,
     target: Target,
     store: Arc<Store>,
     heals: bool,
@@ -38,7 +38,7 @@ pub struct Reconciler {
 impl Reconciler {
     pub fn new(
         git: Git,
-        branch: Option<String>,
+        branch: Arc<OnceLock<String>>,
         target: Target,
         store: Arc<Store>,
         heals: bool,
@@ -72,11 +72,11 @@ impl Reconciler {
     }
 
     async fn pass(&mut self) -> Result<(), Error> {
-        let branch = match self.branch.clone() {
+        let branch = match self.branch.get().cloned() {
             Some(branch) => branch,
             None => self.git.with(|repository| Ok(repository.default_branch()?)).await?,
         };
-        let followed = self.branch.insert(branch.clone()).clone();
+        let followed = self.branch.get_or_init(|| branch.clone()).clone();
         let commit = self.git.with(move |repository| Ok(repository.head_of(&followed)?)).await?;
         let base = Base { branch, commit: commit.id.clone() };
         let serial = self.store.serial().await?;

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Error;
 use super::deploy::{Desired, Target};
-use super::inputs::job;
+use super::inputs::{job, stand_in_for_unknown_values};
 use super::preview::narrowed;
 use crate::check::{self, Job};
 use crate::datastore::{Access, DataRoot, Datastores};
@@ -18,9 +18,7 @@ use crate::definition::{Definition, Resources, Task, Used};
 use crate::outcome::{Request, Run, Trigger};
 use crate::plan::Deployed;
 use crate::plan::drift::{self, Cause, Drift, Findings, Unchecked};
-use crate::sql::variable::Origin;
 use crate::store::{Deployment, Store};
-use crate::value::Value;
 
 /// How our catalogs, PostgreSQL, SQLite, MySQL and a folder of files say that a name is unknown.
 static UNKNOWN_NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -60,9 +58,9 @@ pub async fn missing_names(deployment: &Deployment, access: Access, cancel: &Can
     let (datastores, resources) =
         (Datastores::new(Access { plans_only: true, ..access }), narrowed(&deployment.resources, 1));
     let tasks = deployment.tasks.values().map(|published| &published.task);
-    let tries = tasks.filter(|task| should_have_its_tables(task, &resources)).map(async |task| {
-        (task, check::try_queries(&planning_job(task, deployment, &resources), &datastores, cancel).await)
-    });
+    let tries = tasks
+        .filter(|task| should_have_its_tables(task, &resources))
+        .map(async |task| (task, check::try_queries(&planning_job(task, &resources), &datastores, cancel).await));
     let mut findings = Findings::default();
     for (task, faults) in futures::future::join_all(tries).await {
         let name = task.name().to_owned();
@@ -93,18 +91,10 @@ fn should_have_its_tables(task: &Task, resources: &Resources) -> bool {
 }
 
 /// NULL stands in for each value that only a run would know.
-fn planning_job(task: &Arc<Task>, deployment: &Deployment, resources: &Arc<Resources>) -> Job {
-    let nulls = |source: String| {
-        let exported = deployment.tasks.get(&source)?.task.exports();
-        Some((source, Ok(exported.iter().map(|(variable, _)| (variable.to_string(), Value::Null)).collect())))
-    };
-    let exports: BTreeMap<_, _> = task.upstream(resources).into_iter().filter_map(nulls).collect();
-    let mut job = job(Run::new(task, Request::new(Trigger::Manual, Timestamp::now())), task, resources, exports);
-    for reference in task.references(resources) {
-        if let Origin::Own(name) = reference.origin {
-            job.scope.own.entry(name).or_insert(Value::Null);
-        }
-    }
+fn planning_job(task: &Arc<Task>, resources: &Arc<Resources>) -> Job {
+    let run = Run::new(task, Request::new(Trigger::Manual, Timestamp::now()));
+    let mut job = job(run, task, resources, BTreeMap::new());
+    stand_in_for_unknown_values(&mut job);
     job
 }
 

@@ -126,3 +126,17 @@ pub fn job(run: Run, task: &Arc<Task>, resources: &Arc<Resources>, exports: BTre
     let scope = Scope { own: variables(task, &run.request).unwrap_or_default(), moment, period, exports };
     Job { run, task: task.clone(), resources: resources.clone(), scope, results_file: None }
 }
+
+/// A query can be planned with NULL in place of a value that only a run would know.
+pub(super) fn stand_in_for_unknown_values(job: &mut Job) {
+    for reference in job.task.references(&job.resources) {
+        match reference.origin {
+            Origin::Own(name) => drop(job.scope.own.entry(name).or_insert(Value::Null)),
+            Origin::Exported { task, name } => {
+                let exports: &mut Exports = job.scope.exports.entry(task).or_insert_with(|| Ok(BTreeMap::new()));
+                exports.iter_mut().for_each(|values| drop(values.insert(name.clone(), Value::Null)));
+            }
+            _ => {}
+        }
+    }
+}

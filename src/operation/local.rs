@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::changed::Changed;
-use super::inputs::{Inputs, Selection, job};
+use super::inputs::{Inputs, Selection, job, stand_in_for_unknown_values};
 use super::{Error, Validation, valid};
 use crate::check::{self, Job};
 use crate::datastore::{Access, Datastores};
@@ -19,8 +19,6 @@ use crate::definition::load::{self, Definitions};
 use crate::definition::{Family, Key, Resources, Task};
 use crate::outcome::{Request, Run, Trigger};
 use crate::source::folder;
-use crate::sql::variable::{Exports, Origin};
-use crate::value::Value;
 
 /// Valid definitions from a folder, and the warnings about them.
 pub fn load(path: &Path, options: &load::Options) -> Result<(Definitions, Validation), Error> {
@@ -150,19 +148,5 @@ pub async fn try_live(
         _ if cancel.is_cancelled() => Err(Error::Interrupted),
         true => Ok(validation),
         false => Err(Error::Invalid(validation)),
-    }
-}
-
-/// A query can be planned with NULL in place of a value that only a run would know.
-fn stand_in_for_unknown_values(job: &mut Job) {
-    for reference in job.task.references(&job.resources) {
-        match reference.origin {
-            Origin::Own(name) => drop(job.scope.own.entry(name).or_insert(Value::Null)),
-            Origin::Exported { task, name } => {
-                let exports: &mut Exports = job.scope.exports.entry(task).or_insert_with(|| Ok(BTreeMap::new()));
-                exports.iter_mut().for_each(|values| drop(values.insert(name.clone(), Value::Null)));
-            }
-            _ => {}
-        }
     }
 }

@@ -246,6 +246,28 @@ fn engines_agree_whatever_their_types_and_order() {
     }
 }
 
+#[test]
+fn a_number_whose_decimal_mark_is_in_doubt_is_compared_with_nothing() {
+    let project = Project::new();
+    project.write("a.csv", "k;n\n1;1.000\n2;2.000\n");
+    let list = |side: &str| {
+        let ones = "{records: [{k: 1, n: 1}, {k: 2, n: 2}]}";
+        format!("lists: {{left: {{resourceId: db, {side}}}, right: {ones}, keys: [k], compareAll: true}}")
+    };
+    let value = "resourceId: db, checks: [{name: c, sql: SELECT n FROM a WHERE k = 1, expected: 1}]";
+    let tasks =
+        [("Checklist", list("table: a")), ("Checklist", list("sql: SELECT * FROM a")), ("DataCheck", value.to_owned())];
+    for (settings, code) in
+        [("{}", 3), ("{a: {path: a.csv, decimal: ','}}", 1), ("{a: {path: a.csv, decimal: '.'}}", 0)]
+    {
+        project.define("Resource", "db", &format!("{{type: files, path: ., tables: {settings}}}"));
+        for (kind, spec) in &tasks {
+            let output = project.run_task(kind, spec).exits(code);
+            assert_eq!(output.stdout.contains("set `decimal`"), code == 3, "{output:?}");
+        }
+    }
+}
+
 fn a_table_is_held_against_its_export(engine: Engine) {
     let sql = "CREATE TABLE a (k INT, net DECIMAL(8, 3), due DATE, memo TEXT); \
                INSERT INTO a VALUES (7, 2.5, '2031-02-01', ''), (8, 4, NULL, NULL), (9, 0.001, '2031-02-03', 'x, y')";

@@ -49,6 +49,8 @@ pub enum Cause {
     Codes,
     StrayCell,
     Ambiguity,
+    /// As in `1.000`. Whoever reads such text as a number settles the doubt unawares.
+    DecimalMark,
 }
 
 /// Some rows of the columns that were asked for.

@@ -30,6 +30,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::memory::{MOST_RUNS_AT_ONCE, SharedMemory};
 use self::names::Query;
 use self::provider::Provider;
+use self::text_guard::TextGuard;
 use super::dataset::zone_name;
 use super::error::{FileError, Result};
 use super::{Folder, cores};
@@ -75,6 +76,15 @@ struct Planned {
     query: Query,
     logical: LogicalPlan,
     zone: Arc<str>,
+    /// Why the rows can't be handed on for comparing.
+    doubt: Option<String>,
+}
+
+/// Which of a query's results will be compared with other values, and not only shown.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Compared {
+    LoneColumn,
+    EveryColumn,
 }
 
 impl Folder {
@@ -92,13 +102,14 @@ impl Folder {
     /// Runs a query. One that only picks rows and columns gives them in the order of the files.
     ///
     /// The work is done on other threads, and ends when the stream is dropped.
-    pub(super) async fn batches(self: &Arc<Self>, sql: &str) -> Result<SendableRecordBatchStream> {
+    pub(super) async fn batches(self: &Arc<Self>, sql: &str, compared: Compared) -> Result<SendableRecordBatchStream> {
         let (schema_sender, schema) = oneshot::channel();
         let (sender, mut batches) = mpsc::channel(2);
         let (folder, sql) = (self.clone(), sql.to_owned());
         let work = AbortOnDropHandle::new(engine()?.threads.spawn(async move {
-            let planned = Planned::new(&folder, &sql).await?;
+            let mut planned = Planned::new(&folder, &sql).await?;
             let schema = planned.schema();
+            planned.doubt.take_if(|_| compared == Compared::LoneColumn && schema.fields().len() > 1);
             let _ = schema_sender.send(schema.clone());
             planned.run(&schema, &sender).await
         }));
@@ -140,16 +151,21 @@ impl Planned {
         let (query, statement) = Query::read(folder, sql).await?;
         let zone = zone_name(&folder.zone);
         // A column without values serves as any type, but to SUM and its like only as a number.
-        let logical = match Self::plan(&query, statement.clone(), &zone, &DataType::Null).await {
-            Ok(logical) => logical,
+        let (logical, doubt) = match Self::plan(&query, statement.clone(), &zone, &DataType::Null).await {
+            Ok(planned) => planned,
             Err(error) => {
                 Self::plan(&query, statement, &zone, &DataType::Int64).await.map_err(|_| query.explain(error))?
             }
         };
-        Ok(Self { query, logical, zone })
+        Ok(Self { query, logical, zone, doubt })
     }
 
-    async fn plan(query: &Query, statement: Statement, zone: &str, if_empty: &DataType) -> EngineResult<LogicalPlan> {
+    async fn plan(
+        query: &Query,
+        statement: Statement,
+        zone: &str,
+        if_empty: &DataType,
+    ) -> EngineResult<(LogicalPlan, Option<String>)> {
         let session = session(zone, Strategy { partitions: 1, hashes_joins: true })?;
         for (name, dataset) in &query.tables {
             let provider = Provider::new(dataset.clone(), |column| query.fold(column), if_empty);
@@ -159,7 +175,9 @@ impl Planned {
         let logical = state.statement_to_plan(statement).await?;
         let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         read_only.verify_plan(&logical)?;
-        state.optimize(&rewrite::make_exact(logical)?)
+        let mut guard = TextGuard::default();
+        let exact = rewrite::make_exact(logical, &mut guard)?;
+        Ok((state.optimize(&exact)?, guard.doubtful_number(&exact)))
     }
 
     fn schema(&self) -> SchemaRef {
@@ -200,6 +218,9 @@ impl Planned {
         }
         let mut batches = execute_stream(make_stoppable(plan)?, state.task_ctx())?;
         while let Some(batch) = batches.try_next().await? {
+            if let Some(doubt) = self.doubt.as_ref().filter(|_| batch.num_rows() > 0) {
+                return Err(FileError::Query(doubt.clone()));
+            }
             let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
             let batch = RecordBatch::try_new_with_options(schema.clone(), batch.columns().to_vec(), &rows)?;
             *has_sent |= batch.num_rows() > 0;

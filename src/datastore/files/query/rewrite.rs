@@ -14,8 +14,8 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use super::arithmetic;
 use super::text_guard::TextGuard;
 
-pub fn make_exact(plan: LogicalPlan) -> Result<LogicalPlan> {
-    rewrite_plan(plan, &DFSchema::empty(), &mut TextGuard::default())
+pub fn make_exact(plan: LogicalPlan, guard: &mut TextGuard) -> Result<LogicalPlan> {
+    rewrite_plan(plan, &DFSchema::empty(), guard)
 }
 
 /// `outer` has the columns of the queries around a subquery.

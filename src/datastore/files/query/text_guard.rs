@@ -70,6 +70,13 @@ impl TextGuard {
         Ok(())
     }
 
+    /// Why a column that `plan` gives is text whose decimal mark is in doubt, if there is one.
+    pub fn doubtful_number(&self, plan: &LogicalPlan) -> Option<String> {
+        let texts = plan.schema().fields().iter().filter(|field| field.data_type().is_string());
+        let mut reasons = texts.filter_map(|field| self.reasons.get(field.name()));
+        reasons.find(|why| why.cause == Cause::DecimalMark).map(|why| why.message.clone())
+    }
+
     /// A union of text and numbers is text.
     pub fn check_union(&mut self, union: &LogicalPlan) -> Result<()> {
         for (index, output) in union.schema().fields().iter().enumerate() {

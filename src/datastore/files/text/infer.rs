@@ -87,9 +87,10 @@ impl Candidate<'_> {
         let [like_point, like_comma] = &evidence.marks.either;
         let mut habit = habits.marks;
         habit[Mark::Point as usize] |= habits.presumes_point && like_comma.is_none();
-        let mark = Mark::BOTH[self.choose(&evidence.marks, habit, "number", &remedy)?];
+        let in_doubt = |why| WhyText { cause: Cause::DecimalMark, ..why };
+        let mark = Mark::BOTH[self.choose(&evidence.marks, habit, "number", &remedy).map_err(in_doubt)?];
         if let Some(spot) = like_point.as_ref().filter(|_| habits.presumes_point && mark == Mark::Comma) {
-            return Err(self.ambiguous(spot, "number", &remedy));
+            return Err(in_doubt(self.ambiguous(spot, "number", &remedy)));
         }
         let digits = evidence.digits[mark as usize];
         if digits.whole + digits.scale > DECIMAL256_MAX_PRECISION.into() {

@@ -83,6 +83,8 @@ pub fn may_be_titled(grid: &Grid, rows: &[GridRow], settings: &Settings) -> bool
     let ([header, below @ ..], None) = (&rows[titles..], settings.given.skip_rows) else { return false };
     titles <= below.len() + 1
         && grid.filled(header).all(|(_, cell)| may_be_name(cell))
+        // A space after the delimiter is the mark of prose, as in `Doe, Jane`.
+        && !grid.cells_of(header).any(|cell| cell.starts_with(' '))
         && below.iter().all(|row| row.width == header.width)
 }
 

@@ -254,7 +254,7 @@ fn a_number_whose_decimal_mark_is_in_doubt_is_compared_with_nothing() {
         let ones = "{records: [{k: 1, n: 1}, {k: 2, n: 2}]}";
         format!("lists: {{left: {{resourceId: db, {side}}}, right: {ones}, keys: [k], compareAll: true}}")
     };
-    let value = "resourceId: db, checks: [{name: c, sql: SELECT n FROM a WHERE k = 1, expected: 1}]";
+    let value = "resourceId: db\nchecks: [{name: c, sql: SELECT n FROM a WHERE k = 1, expected: 1}]";
     let tasks =
         [("Checklist", list("table: a")), ("Checklist", list("sql: SELECT * FROM a")), ("DataCheck", value.to_owned())];
     for (settings, code) in

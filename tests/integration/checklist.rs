@@ -254,7 +254,7 @@ fn a_number_whose_decimal_mark_is_in_doubt_is_compared_with_nothing() {
         let ones = "{records: [{k: 1, n: 1}, {k: 2, n: 2}]}";
         format!("lists: {{left: {{resourceId: db, {side}}}, right: {ones}, keys: [k], compareAll: true}}")
     };
-    let value = "resourceId: db\nchecks: [{name: c, sql: SELECT n FROM a WHERE k = 1, expected: 1}]";
+    let value = "resourceId: db\nchecks: [{name: c, sql: 'SELECT n, k FROM a WHERE k = 1', expected: 1}]";
     let tasks =
         [("Checklist", list("table: a")), ("Checklist", list("sql: SELECT * FROM a")), ("DataCheck", value.to_owned())];
     for (settings, code) in
@@ -265,6 +265,11 @@ fn a_number_whose_decimal_mark_is_in_doubt_is_compared_with_nothing() {
             let output = project.run_task(kind, spec).exits(code);
             assert_eq!(output.stdout.contains("set `decimal`"), code == 3, "{output:?}");
         }
+    }
+    project.write("a.csv", "k;n\n1;1.000\n2;N/A\n");
+    for settings in ["{}", "{a: {path: a.csv, decimal: ','}}"] {
+        project.define("Resource", "db", &format!("{{type: files, path: ., tables: {settings}}}"));
+        tasks.iter().for_each(|(kind, spec)| drop(project.run_task(kind, spec).exits(3).says("nullValues")));
     }
 }
 

@@ -49,7 +49,7 @@ pub enum Cause {
     Codes,
     StrayCell,
     Ambiguity,
-    /// As in `1.000`. Whoever reads such text as a number settles the doubt unawares.
+    /// Its decimal mark may be a comma, so whoever read its `1.000` as a number could be wrong.
     DecimalMark,
 }
 

@@ -57,7 +57,7 @@ pub(super) fn connect(resource: &Resource, path: &str, access: &Access) -> Resul
 #[async_trait]
 impl Connection for Files {
     async fn query(&mut self, sql: &str, _: Duration, sink: &mut Sink<'_>) -> Result<Ending, DatastoreError> {
-        let mut batches = self.folder.batches(sql, query::Compared::LoneColumn).await?.map_err(FileError::from);
+        let mut batches = self.folder.batches(sql, query::Compared::FirstColumn).await?.map_err(FileError::from);
         while let Some(batch) = batches.try_next().await? {
             let zone = &self.folder.zone;
             if (0..batch.num_rows()).any(|row| sink(&BatchRow { batch: &batch, row, zone }).is_break()) {

@@ -76,14 +76,14 @@ struct Planned {
     query: Query,
     logical: LogicalPlan,
     zone: Arc<str>,
-    /// Why the rows can't be handed on for comparing.
-    doubt: Option<String>,
+    /// A column that can't be handed on for comparing, and why.
+    doubt: Option<(usize, String)>,
 }
 
 /// Which of a query's results will be compared with other values, and not only shown.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Compared {
-    LoneColumn,
+    FirstColumn,
     EveryColumn,
 }
 
@@ -109,7 +109,7 @@ impl Folder {
         let work = AbortOnDropHandle::new(engine()?.threads.spawn(async move {
             let mut planned = Planned::new(&folder, &sql).await?;
             let schema = planned.schema();
-            planned.doubt.take_if(|_| compared == Compared::LoneColumn && schema.fields().len() > 1);
+            planned.doubt.take_if(|(column, _)| compared == Compared::FirstColumn && *column > 0);
             let _ = schema_sender.send(schema.clone());
             planned.run(&schema, &sender).await
         }));
@@ -165,7 +165,7 @@ impl Planned {
         statement: Statement,
         zone: &str,
         if_empty: &DataType,
-    ) -> EngineResult<(LogicalPlan, Option<String>)> {
+    ) -> EngineResult<(LogicalPlan, Option<(usize, String)>)> {
         let session = session(zone, Strategy { partitions: 1, hashes_joins: true })?;
         for (name, dataset) in &query.tables {
             let provider = Provider::new(dataset.clone(), |column| query.fold(column), if_empty);
@@ -218,7 +218,7 @@ impl Planned {
         }
         let mut batches = execute_stream(make_stoppable(plan)?, state.task_ctx())?;
         while let Some(batch) = batches.try_next().await? {
-            if let Some(doubt) = self.doubt.as_ref().filter(|_| batch.num_rows() > 0) {
+            if let Some((_, doubt)) = self.doubt.as_ref().filter(|_| batch.num_rows() > 0) {
                 return Err(FileError::Query(doubt.clone()));
             }
             let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));

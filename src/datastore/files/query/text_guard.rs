@@ -70,11 +70,13 @@ impl TextGuard {
         Ok(())
     }
 
-    /// Why a column that `plan` gives is text whose decimal mark is in doubt, if there is one.
-    pub fn doubtful_number(&self, plan: &LogicalPlan) -> Option<String> {
-        let texts = plan.schema().fields().iter().filter(|field| field.data_type().is_string());
-        let mut reasons = texts.filter_map(|field| self.reasons.get(field.name()));
-        reasons.find(|why| why.cause == Cause::DecimalMark).map(|why| why.message.clone())
+    /// The first column of `plan` that is text whose decimal mark is in doubt, and why.
+    pub fn doubtful_number(&self, plan: &LogicalPlan) -> Option<(usize, String)> {
+        let mut texts = plan.schema().fields().iter().enumerate().filter(|(_, field)| field.data_type().is_string());
+        texts.find_map(|(column, field)| {
+            let why = self.reasons.get(field.name()).filter(|why| why.cause == Cause::DecimalMark)?;
+            Some((column, why.message.clone()))
+        })
     }
 
     /// A union of text and numbers is text.

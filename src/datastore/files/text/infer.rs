@@ -75,29 +75,36 @@ impl Candidate<'_> {
     }
 
     fn number(&self) -> Result<Reading, WhyText> {
-        let Self { name, evidence, habits, .. } = self;
+        let Self { name, evidence, .. } = self;
         if let Some(code) = evidence.code.as_ref().filter(|_| self.declared.is_none()) {
             let remedy = format!("to read it as numbers, set `columns: {{{name}: NUMBER}}` {WHERE_TO_SET}");
             let strays = evidence.first_outside(NUMBERS).map(|spot| format!(", and add {spot} to `nullValues`"));
             let reason = format!("{code} is written like a code: {remedy}{}", strays.unwrap_or_default());
             return Err(self.text_because(Cause::Codes, reason));
         }
-        self.expect_only(NUMBERS, "a number")?;
-        let remedy = format!("set `decimal` to \".\" or \",\" {WHERE_TO_SET}");
-        let [like_point, like_comma] = &evidence.marks.either;
-        let mut habit = habits.marks;
-        habit[Mark::Point as usize] |= habits.presumes_point && like_comma.is_none();
-        let in_doubt = |why| WhyText { cause: Cause::DecimalMark, ..why };
-        let mark = Mark::BOTH[self.choose(&evidence.marks, habit, "number", &remedy).map_err(in_doubt)?];
-        if let Some(spot) = like_point.as_ref().filter(|_| habits.presumes_point && mark == Mark::Comma) {
-            return Err(in_doubt(self.ambiguous(spot, "number", &remedy)));
-        }
+        let mark = self.decimal_mark();
+        // Text that is held against a number is read with a point.
+        let cause = if matches!(mark, Ok(Mark::Point)) { Cause::StrayCell } else { Cause::DecimalMark };
+        let mark = self.expect_only(NUMBERS, "a number").and(mark).map_err(|why| WhyText { cause, ..why })?;
         let digits = evidence.digits[mark as usize];
         if digits.whole + digits.scale > DECIMAL256_MAX_PRECISION.into() {
             let reason = format!("its numbers span more than {DECIMAL256_MAX_PRECISION} digits: CAST it to DOUBLE");
             return Err(self.text_because(Cause::StrayCell, reason));
         }
         Ok(Reading::Number(mark, digits))
+    }
+
+    fn decimal_mark(&self) -> Result<Mark, WhyText> {
+        let Self { evidence, habits, .. } = self;
+        let remedy = format!("set `decimal` to \".\" or \",\" {WHERE_TO_SET}");
+        let [like_point, like_comma] = &evidence.marks.either;
+        let mut habit = habits.marks;
+        habit[Mark::Point as usize] |= habits.presumes_point && like_comma.is_none();
+        let mark = Mark::BOTH[self.choose(&evidence.marks, habit, "number", &remedy)?];
+        match like_point.as_ref().filter(|_| habits.presumes_point && mark == Mark::Comma) {
+            Some(spot) => Err(self.ambiguous(spot, "number", &remedy)),
+            None => Ok(mark),
+        }
     }
 
     fn time(&self) -> Result<Reading, WhyText> {

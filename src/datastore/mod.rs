@@ -189,3 +189,10 @@ fn reason(error: sqlx::Error) -> String {
         other => other.to_string(),
     }
 }
+
+/// Asked once, since the answer is read from files.
+pub fn cores() -> usize {
+    static CORES: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, Into::into));
+    *CORES
+}

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::hash::BuildHasher;
-use std::num::NonZero;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
@@ -19,6 +18,7 @@ use super::rule::{Mismatch, Tester};
 use super::shelves::{Origin, Record, SHELVES, Shelves};
 use crate::datastore::DatastoreError;
 use crate::datastore::batch::Cell;
+use crate::datastore::cores;
 use crate::outcome::{FindingKind, Outcome, RowCounts};
 use crate::report::csv::CsvFile;
 
@@ -81,10 +81,9 @@ impl Settling<'_> {
             let shelves = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|shelf| *shelf < SHELVES);
             Settler::new(self).settle(shelves).inspect_err(|_| self.stop.cancel())
         };
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let tallies: Vec<_> = std::thread::scope(|scope| {
             let others: Vec<_> =
-                (1..cores.min((self.rows / ROWS_PER_THREAD) as usize)).map(|_| scope.spawn(work)).collect();
+                (1..cores().min((self.rows / ROWS_PER_THREAD) as usize)).map(|_| scope.spawn(work)).collect();
             let own = work();
             others.into_iter().map(|other| other.join().unwrap_or(Err(ListError::Crashed))).chain([own]).collect()
         });

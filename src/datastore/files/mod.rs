@@ -27,6 +27,7 @@ use self::cell::{BatchRow, list_cells};
 use self::dataset::DataColumn;
 use self::error::{FileError, Result};
 use super::batch::Batch;
+use super::cores;
 use super::{Access, Connection, DatastoreError, Ending, Outlet, Shape, Sink, TRUSTED_IDLE, Table};
 use crate::definition::{FileTable, Resource};
 use crate::sql::Dialect;
@@ -100,10 +101,4 @@ impl Connection for Files {
 /// Starts `work` at once, on a thread where it may block.
 fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> impl Future<Output = Result<T>> {
     tokio::task::spawn_blocking(work).map(|joined| joined?)
-}
-
-fn cores() -> usize {
-    static CORES: std::sync::LazyLock<usize> =
-        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, Into::into));
-    *CORES
 }

@@ -1,11 +1,12 @@
-//! Finds a table and its columns in a database's catalog.
+//! Finds tables, their columns and their keys in a database's catalog.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Connection, DatastoreError};
+use super::{Connection, Constraints, DatastoreError};
 use crate::sql::{Dialect, NameError, TableName, resolve_name};
 use crate::value::Value;
 
@@ -65,6 +66,18 @@ pub(super) trait Catalog: Connection {
     /// A query for the `catalog`, `schema` and `name` of tables: all of them, or those that a bare name can reach.
     fn tables(is_qualified: bool) -> String;
 
+    /// Like [`Self::tables`], without those that nobody would check, such as the engine's own.
+    fn offered_tables(is_qualified: bool) -> String {
+        Self::tables(is_qualified)
+    }
+
+    /// A query with a row for each column of each constraint, in order: `required`, `primary`, `unique` or `foreign`;
+    /// the constraint's name; the position; the column; and the schema, table and column that it refers to. That schema
+    /// is NULL where a bare name reaches the table.
+    fn constraints_query(_schema: &str, _table: &str) -> Option<String> {
+        None
+    }
+
     fn columns(schema: &str, table: &str) -> String;
 
     fn column(row: &[Value]) -> Option<Column>;
@@ -76,18 +89,60 @@ pub(super) async fn find<C: Catalog>(
     backstop: Duration,
 ) -> Result<Table, DatastoreError> {
     let wanted: TableName = name.parse()?;
-    let all = format!("SELECT * FROM ({}) AS t", C::tables(wanted.schema.is_some()));
-    let alike = format!("{all} WHERE LOWER(name) = LOWER({})", C::DIALECT.text(&wanted.name));
-    let (schema, table) = match pick(&wanted, &fetch(connection, &alike, backstop).await?) {
-        // The whole list shows what was meant, and has the names whose case the engine can't fold.
-        Err(NameError::Unknown { .. }) => pick(&wanted, &fetch(connection, &all, backstop).await?)?,
-        found => found?,
-    };
+    let (schema, table) = locate(connection, &wanted, backstop).await?;
     let columns = fetch(connection, &C::columns(&schema, &table), backstop).await?;
     let path = wanted.schema.is_some().then_some(&schema).into_iter().chain([&table]);
     Ok(Table {
         sql: path.map(|part| C::DIALECT.quote(part)).join("."),
         columns: columns.iter().filter_map(|row| C::column(row)).collect(),
+    })
+}
+
+pub(super) async fn list<C: Catalog>(connection: &mut C, backstop: Duration) -> Result<Vec<String>, DatastoreError> {
+    let bare = fetch(connection, &C::offered_tables(false), backstop).await?;
+    let all = fetch(connection, &C::offered_tables(true), backstop).await?;
+    let path = |row: &Vec<Value>| (row[1].to_string(), row[2].to_string());
+    let bare: HashSet<_> = bare.iter().map(path).collect();
+    let tables = all.iter().map(path).filter(|(schema, _)| !schema.eq_ignore_ascii_case("information_schema"));
+    let names = tables.map(|path| {
+        let schema = (!bare.contains(&path)).then_some(path.0);
+        TableName { catalog: None, schema, name: path.1 }
+    });
+    let names = names.sorted_by_cached_key(|it| (it.schema.clone(), it.name.to_lowercase(), it.name.clone()));
+    Ok(names.map(|name| name.spelt()).collect())
+}
+
+pub(super) async fn constraints<C: Catalog>(
+    connection: &mut C,
+    name: &str,
+    backstop: Duration,
+) -> Result<Constraints, DatastoreError> {
+    let (schema, table) = locate(connection, &name.parse()?, backstop).await?;
+    let Some(sql) = C::constraints_query(&schema, &table) else { return Ok(Constraints::default()) };
+    Ok(Constraints::from_rows(&fetch(connection, &sql, backstop).await?))
+}
+
+/// A name from the catalog. SQLite's come as bytes, so that none is taken for a date.
+pub(super) fn text_of(value: &Value) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::Bytes(bytes) => Some(String::from_utf8_lossy(bytes).into_owned()),
+        other => Some(other.to_string()),
+    }
+}
+
+/// The schema and the name of a table, as the catalog spells them.
+async fn locate<C: Catalog>(
+    connection: &mut C,
+    wanted: &TableName,
+    backstop: Duration,
+) -> Result<(String, String), DatastoreError> {
+    let all = format!("SELECT * FROM ({}) AS t", C::tables(wanted.schema.is_some()));
+    let alike = format!("{all} WHERE LOWER(name) = LOWER({})", C::DIALECT.text(&wanted.name));
+    Ok(match pick(wanted, &fetch(connection, &alike, backstop).await?) {
+        // The whole list shows what was meant, and has the names whose case the engine can't fold.
+        Err(NameError::Unknown { .. }) => pick(wanted, &fetch(connection, &all, backstop).await?)?,
+        found => found?,
     })
 }
 

@@ -3,6 +3,7 @@
 mod access;
 pub mod batch;
 mod catalog;
+mod constraints;
 mod files;
 mod mysql;
 mod pool;
@@ -20,6 +21,7 @@ use futures::{Stream, StreamExt};
 
 pub use access::{Access, DataRoot};
 pub use catalog::{Column, ColumnKind, Table};
+pub use constraints::{Constraints, ForeignKey};
 pub use pool::{Datastore, Datastores, Limits, Rows};
 pub use postgres::AMBIENT_VARIABLES;
 pub use sqlite::create_sample_database;
@@ -82,6 +84,13 @@ trait Connection: Send {
 
     /// Finds a table by the name that a definition gives it.
     async fn table(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError>;
+
+    /// The names of its tables and views, as a definition would give them.
+    async fn table_names(&mut self, backstop: Duration) -> Result<Vec<String>, DatastoreError>;
+
+    async fn constraints(&mut self, _table: &str, _backstop: Duration) -> Result<Constraints, DatastoreError> {
+        Ok(Constraints::default())
+    }
 
     /// What a query would return, without running it.
     async fn shape(&mut self, sql: &str, backstop: Duration) -> Result<(Shape, Ending), DatastoreError>;

@@ -15,7 +15,7 @@ use sqlx::{
 
 use super::catalog::{self, Catalog};
 use super::{
-    Column, ColumnKind, Connection, DatastoreError, Ending, Row, Shape, Sink, TRUSTED_IDLE, Table, feed,
+    Column, ColumnKind, Connection, Constraints, DatastoreError, Ending, Row, Shape, Sink, TRUSTED_IDLE, Table, feed,
     prepared_shape, reason, server_url,
 };
 use crate::definition::Resource;
@@ -101,6 +101,14 @@ impl Connection for MySqlServer {
         catalog::find(self, name, backstop).await
     }
 
+    async fn table_names(&mut self, backstop: Duration) -> Result<Vec<String>, DatastoreError> {
+        catalog::list(self, backstop).await
+    }
+
+    async fn constraints(&mut self, table: &str, backstop: Duration) -> Result<Constraints, DatastoreError> {
+        catalog::constraints(self, table, backstop).await
+    }
+
     async fn shape(&mut self, sql: &str, _: Duration) -> Result<(Shape, Ending), DatastoreError> {
         // A statement that was prepared earlier would show the columns of that time.
         sqlx::Connection::clear_cached_statements(&mut self.connection).await?;
@@ -136,6 +144,30 @@ impl Catalog for MySqlServer {
             "SELECT CAST(table_catalog AS CHAR) AS c, CAST(table_schema AS CHAR) AS s, CAST(table_name AS CHAR) AS name \
              FROM information_schema.tables{reachable}"
         )
+    }
+
+    /// The server's other databases are offered only where none is chosen.
+    fn offered_tables(is_qualified: bool) -> String {
+        let own = Self::tables(false);
+        let others = "DATABASE() IS NULL AND table_schema NOT IN ('mysql', 'performance_schema', 'sys')";
+        if is_qualified { format!("{own} UNION ALL {} WHERE {others}", Self::tables(true)) } else { own }
+    }
+
+    fn constraints_query(schema: &str, table: &str) -> Option<String> {
+        let (schema, table) = (Self::DIALECT.text(schema), Self::DIALECT.text(table));
+        let here = format!("table_schema = {schema} AND table_name = {table}");
+        let column = "CAST(column_name AS CHAR)";
+        Some(format!(
+            "SELECT 'required', '', ordinal_position, {column}, NULL, NULL, NULL FROM information_schema.columns \
+               WHERE {here} AND is_nullable = 'NO' \
+             UNION ALL SELECT IF(index_name = 'PRIMARY', 'primary', 'unique'), CAST(index_name AS CHAR), seq_in_index, \
+               {column}, NULL, NULL, NULL FROM information_schema.statistics WHERE {here} AND non_unique = 0 \
+             UNION ALL SELECT 'foreign', CAST(constraint_name AS CHAR), ordinal_position, {column}, \
+               NULLIF(CAST(referenced_table_schema AS CHAR), CAST(DATABASE() AS CHAR)), \
+               CAST(referenced_table_name AS CHAR), CAST(referenced_column_name AS CHAR) \
+               FROM information_schema.key_column_usage WHERE {here} AND referenced_table_name IS NOT NULL \
+             ORDER BY 1, 2, 3"
+        ))
     }
 
     fn columns(schema: &str, table: &str) -> String {

@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Access, Connection, DatastoreError, Ending, ListQuery, Outlet, Row, Shape, Sink, Table};
+use super::{Access, Connection, Constraints, DatastoreError, Ending, ListQuery, Outlet, Row, Shape, Sink, Table};
 use crate::definition::Resource;
 use crate::secrets::Revealed;
 use crate::sql::Dialect;
@@ -193,12 +193,34 @@ impl Datastore {
     }
 
     pub async fn table(&self, name: &str, limits: &Limits) -> Result<Table, DatastoreError> {
+        let name = name.to_owned();
+        self.look_up(limits, |connection, backstop| Box::pin(async move { connection.table(&name, backstop).await }))
+            .await
+    }
+
+    /// The tables and views that a definition could use, by the names it would give them. Bare names come first.
+    pub async fn tables(&self, limits: &Limits) -> Result<Vec<String>, DatastoreError> {
+        self.look_up(limits, |connection, backstop| connection.table_names(backstop)).await
+    }
+
+    pub async fn constraints(&self, table: &str, limits: &Limits) -> Result<Constraints, DatastoreError> {
+        let table = table.to_owned();
+        self.look_up(limits, |connection, backstop| {
+            Box::pin(async move { connection.constraints(&table, backstop).await })
+        })
+        .await
+    }
+
+    async fn look_up<T>(
+        &self,
+        limits: &Limits,
+        ask: impl FnOnce(&mut dyn Connection, Duration) -> BoxFuture<'_, Result<T, DatastoreError>>,
+    ) -> Result<T, DatastoreError> {
         let mut lease = self.lease(limits).await?;
-        let connection = &mut lease.open.connection;
+        let connection = &mut *lease.open.connection;
         let stopper = connection.stopper();
-        let result = limits
-            .bound(stopper, async { Ok((connection.table(name, limits.backstop()).await?, Ending::Complete)) })
-            .await;
+        let answer = ask(connection, limits.backstop());
+        let result = limits.bound(stopper, async { Ok((answer.await?, Ending::Complete)) }).await;
         self.give_back(lease, result)
     }
 

@@ -13,8 +13,8 @@ use sqlx::{
 
 use super::catalog::{self, Catalog};
 use super::{
-    Column, ColumnKind, Connection, DatastoreError, Ending, Outlet, Row, STREAM_BACKSTOP, Shape, Sink, TRUSTED_IDLE,
-    Table, feed, postgres_copy, prepared_shape, reason, server_url,
+    Column, ColumnKind, Connection, Constraints, DatastoreError, Ending, Outlet, Row, STREAM_BACKSTOP, Shape, Sink,
+    TRUSTED_IDLE, Table, feed, postgres_copy, prepared_shape, reason, server_url,
 };
 use crate::definition::Resource;
 use crate::sql::Dialect;
@@ -201,6 +201,14 @@ impl Connection for Postgres {
         catalog::find(self, name, backstop).await
     }
 
+    async fn table_names(&mut self, backstop: Duration) -> Result<Vec<String>, DatastoreError> {
+        catalog::list(self, backstop).await
+    }
+
+    async fn constraints(&mut self, table: &str, backstop: Duration) -> Result<Constraints, DatastoreError> {
+        catalog::constraints(self, table, backstop).await
+    }
+
     fn stopper(&self) -> BoxFuture<'static, ()> {
         let (options, process) = (self.options.clone(), self.process.clone());
         async move {
@@ -222,6 +230,12 @@ impl Connection for Postgres {
     }
 }
 
+/// A table's object id, in SQL.
+fn relation(schema: &str, table: &str) -> String {
+    let dialect = Dialect::Postgres;
+    format!("{}::regclass", dialect.text(&format!("{}.{}", dialect.quote(schema), dialect.quote(table))))
+}
+
 impl Catalog for Postgres {
     const DIALECT: Dialect = Dialect::Postgres;
 
@@ -233,8 +247,39 @@ impl Catalog for Postgres {
         )
     }
 
+    fn offered_tables(is_qualified: bool) -> String {
+        format!(
+            "{} AND n.nspname !~ '^pg_' AND NOT c.relispartition AND pg_catalog.has_schema_privilege(n.oid, 'USAGE') \
+             AND pg_catalog.has_any_column_privilege(c.oid, 'SELECT')",
+            Self::tables(is_qualified)
+        )
+    }
+
+    fn constraints_query(schema: &str, table: &str) -> Option<String> {
+        let relation = relation(schema, table);
+        let column = |table: &str, number: &str| {
+            format!("(SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = {table} AND attnum = {number})")
+        };
+        let (own, referred) = (column(&relation, "k.own"), column("f.confrelid", "k.referred"));
+        Some(format!(
+            "SELECT 'required', 0::oid, attnum::bigint, attname, NULL::name, NULL::name, NULL::name \
+               FROM pg_catalog.pg_attribute WHERE attrelid = {relation} AND attnum > 0 AND attnotnull AND NOT attisdropped \
+             UNION ALL SELECT CASE WHEN i.indisprimary THEN 'primary' ELSE 'unique' END, i.indexrelid, k.nth, {own}, \
+               NULL, NULL, NULL FROM pg_catalog.pg_index i, unnest(i.indkey) WITH ORDINALITY AS k(own, nth) \
+               WHERE i.indrelid = {relation} AND i.indisunique AND i.indisvalid AND i.indpred IS NULL \
+                 AND k.nth <= i.indnkeyatts \
+             UNION ALL SELECT 'foreign', f.oid, k.nth, {own}, \
+               CASE WHEN NOT pg_catalog.pg_table_is_visible(p.oid) THEN n.nspname END, p.relname, {referred} \
+               FROM pg_catalog.pg_constraint f JOIN pg_catalog.pg_class p ON p.oid = f.confrelid \
+               JOIN pg_catalog.pg_namespace n ON n.oid = p.relnamespace, \
+               unnest(f.conkey, f.confkey) WITH ORDINALITY AS k(own, referred, nth) \
+               WHERE f.conrelid = {relation} AND f.contype = 'f' AND (f.conparentid = 0 OR NOT p.relispartition) \
+             ORDER BY 1, 2, 3"
+        ))
+    }
+
     fn columns(schema: &str, table: &str) -> String {
-        let relation = Self::DIALECT.text(&format!("{}.{}", Self::DIALECT.quote(schema), Self::DIALECT.quote(table)));
+        let relation = relation(schema, table);
         // pg_stats is a view of many joins, so it is read once and not for each column.
         format!(
             "SELECT a.attname, pg_catalog.format_type(a.atttypid, a.atttypmod), \
@@ -242,7 +287,7 @@ impl Catalog for Postgres {
                (SELECT c.collisdeterministic FROM pg_catalog.pg_collation c WHERE c.oid = a.attcollation), \
                a.attname = ANY (ARRAY(SELECT s.attname FROM pg_catalog.pg_stats s \
                  WHERE s.schemaname = {} AND s.tablename = {} AND s.n_distinct BETWEEN 1 AND 2000)) \
-             FROM pg_catalog.pg_attribute a WHERE a.attrelid = {relation}::regclass AND a.attnum > 0 AND NOT a.attisdropped \
+             FROM pg_catalog.pg_attribute a WHERE a.attrelid = {relation} AND a.attnum > 0 AND NOT a.attisdropped \
              ORDER BY a.attnum",
             Self::DIALECT.text(schema),
             Self::DIALECT.text(table),

@@ -16,7 +16,7 @@ use sqlx::{
 
 use super::catalog::{self, Catalog};
 use super::{
-    Column, ColumnKind, Connection, DatastoreError, Ending, Row, Shape, Sink, TRUSTED_IDLE, Table, feed,
+    Column, ColumnKind, Connection, Constraints, DatastoreError, Ending, Row, Shape, Sink, TRUSTED_IDLE, Table, feed,
     prepared_shape, reason,
 };
 use crate::definition::Resource;
@@ -62,6 +62,14 @@ impl Connection for Sqlite {
         catalog::find(self, name, backstop).await
     }
 
+    async fn table_names(&mut self, backstop: Duration) -> Result<Vec<String>, DatastoreError> {
+        catalog::list(self, backstop).await
+    }
+
+    async fn constraints(&mut self, table: &str, backstop: Duration) -> Result<Constraints, DatastoreError> {
+        catalog::constraints(self, table, backstop).await
+    }
+
     async fn shape(&mut self, sql: &str, _: Duration) -> Result<(Shape, Ending), DatastoreError> {
         // A statement that was prepared earlier would show the columns of that time.
         sqlx::Connection::clear_cached_statements(&mut self.connection).await?;
@@ -84,6 +92,27 @@ impl Catalog for Sqlite {
 
     fn tables(_: bool) -> String {
         "SELECT 'main', 'main', name FROM sqlite_master WHERE type IN ('table', 'view')".to_owned()
+    }
+
+    fn offered_tables(is_qualified: bool) -> String {
+        format!("{} AND name NOT GLOB 'sqlite_*'", Self::tables(is_qualified))
+    }
+
+    fn constraints_query(_: &str, table: &str) -> Option<String> {
+        let table = Self::DIALECT.text(table);
+        // A foreign key that names no columns refers to its parent's primary key.
+        Some(format!(
+            "SELECT 'required', '', cid, CAST(name AS BLOB), NULL, NULL, NULL FROM pragma_table_xinfo({table}) \
+               WHERE \"notnull\" \
+             UNION ALL SELECT 'primary', '', pk, CAST(name AS BLOB), NULL, NULL, NULL FROM pragma_table_xinfo({table}) \
+               WHERE pk > 0 \
+             UNION ALL SELECT 'unique', i.seq, c.seqno, CAST(c.name AS BLOB), NULL, NULL, NULL \
+               FROM pragma_index_list({table}) i, pragma_index_info(i.name) c WHERE i.\"unique\" AND NOT i.partial \
+             UNION ALL SELECT 'foreign', f.id, f.seq, CAST(f.\"from\" AS BLOB), NULL, CAST(f.\"table\" AS BLOB), \
+               CAST(COALESCE(f.\"to\", (SELECT name FROM pragma_table_info(f.\"table\") WHERE pk = f.seq + 1)) AS BLOB) \
+               FROM pragma_foreign_key_list({table}) f \
+             ORDER BY 1, 2, 3"
+        ))
     }
 
     fn columns(_: &str, table: &str) -> String {

@@ -47,6 +47,17 @@ impl FromStr for TableName {
     }
 }
 
+impl TableName {
+    /// The text that is read back as this name.
+    pub fn spelt(&self) -> String {
+        let spell = |part: &String| match part.contains(['.', '"']) || part.trim() != part {
+            true => format!("\"{}\"", part.replace('"', "\"\"")),
+            false => part.clone(),
+        };
+        self.catalog.iter().chain(&self.schema).chain([&self.name]).map(spell).join(".")
+    }
+}
+
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.catalog.iter().chain(&self.schema).chain([&self.name]).format("."))

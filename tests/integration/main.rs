@@ -9,6 +9,7 @@ mod aggregation;
 mod anomalies;
 mod api;
 mod bad_input;
+mod catalog;
 mod checklist;
 mod checklist_streams;
 mod ci;

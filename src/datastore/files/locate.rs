@@ -54,7 +54,7 @@ impl Folder {
     }
 
     /// The sorted paths that a file's name, its stem or a glob stands for.
-    fn names(&self, wanted: &str) -> Result<Vec<String>> {
+    pub(super) fn names(&self, wanted: &str) -> Result<Vec<String>> {
         let parts = Path::new(wanted).components().filter(|part| *part != Component::CurDir).map(|part| match part {
             Component::Normal(part) => Ok(part.to_string_lossy().into_owned()),
             _ => Err(FileError::Outside(wanted.to_owned())),
@@ -113,7 +113,7 @@ impl Folder {
     }
 
     /// What a subfolder holds, without hidden files and the locks that Excel leaves.
-    fn entries(&self, folder: &str) -> Result<Vec<String>> {
+    pub(super) fn entries(&self, folder: &str) -> Result<Vec<String>> {
         if !self.root.join(folder).is_dir() {
             return Ok(Vec::new());
         }
@@ -126,13 +126,13 @@ impl Folder {
         Ok(shown.map(|name| if folder.is_empty() { name } else { format!("{folder}/{name}") }).sorted().collect())
     }
 
-    fn confine(&self, name: &str) -> Result<PathBuf> {
+    pub(super) fn confine(&self, name: &str) -> Result<PathBuf> {
         let real = self.access.resolve(self.root.join(name)).map_err(FileError::Refused)?;
         if real.starts_with(&self.root) { Ok(real) } else { Err(FileError::Outside(name.to_owned())) }
     }
 }
 
-fn is_glob(name: &str) -> bool {
+pub(super) fn is_glob(name: &str) -> bool {
     name.contains(['*', '?', '[', '{'])
 }
 

@@ -6,6 +6,7 @@ mod cell;
 mod dataset;
 mod error;
 mod file;
+mod list;
 mod locate;
 mod parquet;
 mod query;
@@ -85,6 +86,11 @@ impl Connection for Files {
         let dataset = self.folder.dataset(name).await?;
         let columns = dataset.columns.iter().map(DataColumn::describe).collect();
         Ok(Table { sql: Dialect::Files.quote(name), columns })
+    }
+
+    async fn table_names(&mut self, _: Duration) -> Result<Vec<String>, DatastoreError> {
+        let folder = self.folder.clone();
+        Ok(blocking(move || folder.table_names()).await?)
     }
 
     /// All work ends when the future of its query is dropped, so nothing is left to stop.

@@ -6,6 +6,7 @@ pub mod schema;
 pub mod secret;
 mod types;
 mod usage;
+mod write;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use sha2::{Digest, Sha256};
 pub use diagnostic::{Diagnostic, Severity};
 pub use types::*;
 pub use usage::{CheckHead, Usage, Used};
+pub use write::{to_inline_yaml, to_yaml};
 
 pub const API_VERSION: &str = "tallyline/v1";
 

@@ -110,7 +110,9 @@ mod tests {
     #[test]
     fn no_line_of_a_diff_leaves_its_fence() {
         let diff = fenced_diff(None, r#"{"sql": "a\n````\n/merge\r/close"}"#);
-        assert_eq!(diff, "`````diff\n+ sql: |\n+   a\n+   ````\n+   /merge\\r\n+ /close\n`````\n\n");
+        assert_eq!(diff, "`````diff\n+ sql: \"a\\n````\\n/merge\\r/close\"\n`````\n\n");
+        let diff = fenced_diff(None, r#"{"sql": "a\n````\n/merge"}"#);
+        assert_eq!(diff, "`````diff\n+ sql: |-\n+   a\n+   ````\n+   /merge\n`````\n\n");
     }
 
     #[test]

@@ -3,7 +3,7 @@ use serde_json::Value as Json;
 use similar::{ChangeTag, TextDiff};
 
 use super::style::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint};
-use crate::definition::spelling;
+use crate::definition::{spelling, to_yaml};
 use crate::plan::{Action, Change, tally};
 
 /// The changes as a coloured diff, and their tally. `is_applied` words it in the past.
@@ -48,32 +48,5 @@ pub fn diff(before: Option<&str>, after: &str) -> String {
 fn yaml(json: &str) -> String {
     let mut document = serde_json::from_str(json).unwrap_or_else(|_| Json::from(json));
     document.as_object_mut().map(|keys| keys.shift_remove("apiVersion"));
-    let mut out = String::new();
-    write_yaml(&document, "", &mut out);
-    out.trim_start_matches('\n').to_owned() + "\n"
-}
-
-/// The YAML library would round a long number, and then a diff could show no change where there is one.
-fn write_yaml(value: &Json, indent: &str, out: &mut String) {
-    let deeper = format!("{indent}  ");
-    match value {
-        Json::Object(map) if !map.is_empty() => {
-            for (index, (key, value)) in map.iter().enumerate() {
-                *out += &if index == 0 && out.ends_with('-') { " ".to_owned() } else { format!("\n{indent}") };
-                *out += &format!("{key}:");
-                write_yaml(value, &deeper, out);
-            }
-        }
-        Json::Array(items) if items.iter().any(|item| item.is_object() || item.is_array()) => {
-            for item in items {
-                *out += &format!("\n{indent}-");
-                write_yaml(item, &deeper, out);
-            }
-        }
-        Json::String(text) if text.contains('\n') => {
-            *out += &format!(" |\n{indent}{}", text.lines().join(&format!("\n{indent}")))
-        }
-        Json::String(text) => *out += &format!(" {}", serde_yaml::to_string(text).unwrap_or_default().trim_end()),
-        other => *out += &format!(" {other}"),
-    }
+    to_yaml(&document)
 }

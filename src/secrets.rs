@@ -60,9 +60,8 @@ impl Secrets {
         if let Ok(url) = url::Url::parse(&revealed.text) {
             let encoded = url.password().unwrap_or_default();
             revealed.hidden.extend([encoded.to_owned(), percent_decode_str(encoded).decode_utf8_lossy().into_owned()]);
-            revealed
-                .hidden
-                .extend(url.query_pairs().filter(|(key, _)| key == "password").map(|(_, value)| value.into_owned()));
+            let in_query = url.query_pairs().filter(|(key, _)| key == "password" || key == "token");
+            revealed.hidden.extend(in_query.map(|(_, value)| value.into_owned()));
         }
         revealed.hidden.retain(|secret| !secret.is_empty());
         Ok(revealed)

@@ -33,17 +33,27 @@ need_postgres() {
   PATH=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1):$PATH
 }
 
-# need_from_conda PROGRAM CONDA_FORGE_PACKAGE, for what Debian lacks.
+# install_from_conda PREFIX CONDA_FORGE_PACKAGE, for what Debian lacks.
+install_from_conda() {
+  local conda
+  conda=$(command -v micromamba mamba conda | head -n 1) || true
+  [[ -n $conda ]] || die "$2 is missing. Put micromamba on your PATH, and run this again."
+  echo "Installing $2" >&2
+  "$conda" create -q -y -p "$1" -c conda-forge "$2" >&2 || die "could not install $2 from conda-forge."
+}
+
+# need_from_conda PROGRAM CONDA_FORGE_PACKAGE
 need_from_conda() {
   command -v "$1" >/dev/null && return
-  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tallyline/$1 conda
-  if [[ ! -x $prefix/bin/$1 ]]; then
-    conda=$(command -v micromamba mamba conda | head -n 1) || true
-    [[ -n $conda ]] || die "$1 is missing. Put $1 or micromamba on your PATH, and run this again."
-    echo "Installing $2" >&2
-    "$conda" create -q -y -p "$prefix" -c conda-forge "$2" >&2 || die "could not install $2. Put $1 on your PATH."
-  fi
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tallyline/$1
+  [[ -x $prefix/bin/$1 ]] || install_from_conda "$prefix" "$2"
   PATH=$PATH:$prefix/bin
+}
+
+# It brings a Java of its own.
+need_trino() {
+  TRINO_PREFIX=${XDG_CACHE_HOME:-$HOME/.cache}/tallyline/trino-server
+  [[ -d $TRINO_PREFIX/opt/trino-server/lib ]] || install_from_conda "$TRINO_PREFIX" trino-server=434
 }
 
 # The tests start it themselves, with the Python that Debian's packages are for.

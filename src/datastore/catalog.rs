@@ -159,7 +159,7 @@ fn pick(wanted: &TableName, tables: &[Vec<Value>]) -> Result<(String, String), N
     Ok((tables[0][1].clone(), tables[0][2].clone()))
 }
 
-async fn fetch(
+pub(super) async fn fetch(
     connection: &mut impl Connection,
     sql: &str,
     backstop: Duration,

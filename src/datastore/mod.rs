@@ -11,6 +11,7 @@ mod postgres;
 mod postgres_copy;
 mod sqlite;
 mod stream;
+mod trino;
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -126,6 +127,7 @@ async fn connect(resource: &Resource, address: &str, access: &Access) -> Result<
     match resource.spec.engine {
         Engine::Postgres => postgres::connect(resource, address).await,
         Engine::Mysql => mysql::connect(resource, address).await,
+        Engine::Trino => trino::connect(resource, address).await,
         Engine::Sqlite => sqlite::connect(resource, &access.resolve(address)?).await,
         Engine::Files => files::connect(resource, address, access),
     }

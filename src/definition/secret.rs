@@ -82,6 +82,11 @@ pub fn has_typed_password(parts: &[UrlPart]) -> bool {
     in_user.into_iter().chain(in_query.map(|(_, value)| value)).any(|password| !password.is_empty())
 }
 
+/// Whether a `url` holds a password, typed or from a secret of its own.
+pub fn has_password(url: &str) -> bool {
+    has_typed_password(&[UrlPart::Text(url)])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -20,7 +20,7 @@ use crate::plan::Deployed;
 use crate::plan::drift::{self, Cause, Drift, Findings, Unchecked};
 use crate::store::{Deployment, Store};
 
-/// How our catalogs, PostgreSQL, SQLite, MySQL and a folder of files say that a name is unknown.
+/// How our catalogs, PostgreSQL, SQLite, MySQL, Trino and a folder of files say that a name is unknown.
 static UNKNOWN_NAME: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         r"^there is no (?:catalog|schema|table|column) `([^`]+)`",
@@ -28,6 +28,7 @@ static UNKNOWN_NAME: LazyLock<Regex> = LazyLock::new(|| {
         r#"^no such (?:table|column): "?([^"\s]+)"#,
         r"^Unknown column '([^']+)'",
         r"^Table '([^']+)' doesn't exist",
+        r"^(?:Catalog|Schema|Table|Column) '([^']+)' (?:does not exist|not found|cannot be resolved)",
         r"^no file matches `([^`]+)`",
     ];
     Regex::new(&forms.join("|")).expect("the pattern is valid")

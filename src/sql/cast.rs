@@ -14,6 +14,7 @@ impl Dialect {
         let wide = match self {
             Self::Sqlite | Self::Postgres => "NUMERIC",
             Self::MySql => "DECIMAL(65, 30)",
+            Self::Trino => "DECIMAL(38, 18)",
             Self::Files => "DECIMAL(76, 38)",
         };
         format!(
@@ -28,14 +29,20 @@ impl Dialect {
             Self::Sqlite => Some(format!("CASE WHEN TYPEOF({column}) IN ('integer', 'real') THEN {column} END")),
             Self::Postgres if may_be_nan => Some(format!("NULLIF({column}, 'NaN')")),
             Self::Files if may_be_nan => Some(format!("CASE WHEN NOT ISNAN({column}) THEN {column} END")),
+            Self::Trino if may_be_nan => Some(format!("CASE WHEN NOT IS_NAN({column}) THEN {column} END")),
             _ => None,
         }
     }
 
     /// A number as the nearest float of a column's width, so that a stored 0.1 equals 0.1.
-    pub fn as_float(self, literal: &str, is_32_bit: bool) -> String {
+    pub fn as_float(self, number: &Value, is_32_bit: bool) -> String {
+        let literal = match self {
+            // Its cast from a long decimal can miss the nearest float.
+            Self::Trino => self.text(&number.to_string()),
+            _ => self.literal(number, &TimeZone::UTC),
+        };
         let name = match (self, is_32_bit) {
-            (Self::Sqlite, _) => return literal.to_owned(),
+            (Self::Sqlite, _) => return literal,
             (Self::MySql, true) => "FLOAT",
             (_, true) => "REAL",
             (Self::Postgres, false) => "DOUBLE PRECISION",

@@ -62,7 +62,8 @@ impl Aggregate {
             (Some(only), None) => only.to_owned(),
             (None, Some(only)) => only.clone(),
         };
-        if dialect == Dialect::MySql {
+        // MySQL has no FILTER, and Trino works out the argument even for the rows that it leaves out.
+        if matches!(dialect, Dialect::MySql | Dialect::Trino) {
             let argument = if argument == "*" { "1" } else { argument };
             format!("{function}({distinct}CASE WHEN {condition} THEN {argument} END)")
         } else {

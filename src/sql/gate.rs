@@ -71,6 +71,9 @@ fn refuse_dangerous_tokens(tokens: &[Token], dialect: Dialect) -> Result<(), Sql
     if count("into") > 0 {
         return Err(SqlError::Writes("INTO"));
     }
+    if dialect == Dialect::Trino && passes_sql_through(tokens) {
+        return Err(SqlError::Writes("a table function that hands SQL to the source, past Trino's read-only mode"));
+    }
     let assigns = tokens.windows(2).any(|pair| pair[0].is(":") && pair[1].is("="));
     for (index, token) in tokens.iter().enumerate() {
         let name = tokens.get(index + 1).filter(|next| next.kind == Kind::Word).map(|next| next.text);
@@ -78,13 +81,26 @@ fn refuse_dangerous_tokens(tokens: &[Token], dialect: Dialect) -> Result<(), Sql
             Dialect::Sqlite => token.is_any(&["?", ":", "@", "$"]),
             Dialect::MySql => token.is("@") && name.is_some() && !assigns && !(index > 0 && tokens[index - 1].is("@")),
             // These engines refuse a parameter without a value.
-            Dialect::Postgres | Dialect::Files => false,
+            Dialect::Postgres | Dialect::Trino | Dialect::Files => false,
         };
         if is_unset {
             return Err(SqlError::UnsetParameter(format!("{}{}", token.text, name.unwrap_or_default())));
         }
     }
     Ok(())
+}
+
+/// Whether `TABLE(CATALOG.system.query(...))` or its like is called.
+fn passes_sql_through(tokens: &[Token]) -> bool {
+    let words: Vec<String> = tokens
+        .iter()
+        .filter(|token| !token.is_blank())
+        .map(|token| token.text.trim_matches('"').to_lowercase())
+        .collect();
+    words.windows(4).any(|call| {
+        let is_pass_through = ["query", "raw_query", "native_query", "procedure"].contains(&call[2].as_str());
+        call[0] == "system" && call[1] == "." && is_pass_through && call[3] == "("
+    })
 }
 
 fn admit_query(tokens: &[Token], dialect: Dialect) -> Result<(), SqlError> {
@@ -194,7 +210,7 @@ fn may_aggregate(expression: &Expr) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use Dialect::{MySql, Postgres, Sqlite};
+    use Dialect::{MySql, Postgres, Sqlite, Trino};
 
     use super::*;
 
@@ -206,6 +222,7 @@ mod tests {
             (Postgres, "(SELECT $x$;'$x$, E'\\';') /* a /* nested; */ comment */"),
             (Postgres, "WITH t AS (SELECT 1) SELECT replace('a', 'b', 'c') FROM t WHERE x @@@ ${y}"),
             (MySql, "SELECT 'a\\';b', `;`, @@version # ; more"),
+            (Trino, r"SELECT E'\', query, reduce(a, 0, (s, x) -> s + x, s -> s) FROM system.runtime.queries"),
             (MySql, "SELECT @n := @n + 1 FROM t, (SELECT @n := 0) start"),
         ] {
             assert_eq!(admit(sql, Role::Query, dialect), Ok(()), "{sql}");
@@ -220,6 +237,8 @@ mod tests {
             (Sqlite, "SELECT 1 /* /* */; DELETE FROM orders -- */", "one statement"),
             (MySql, "SELECT 1 --1; DELETE FROM orders", "one statement"),
             (Postgres, "SELECT 1 --\r; DELETE FROM orders", "one statement"),
+            (Trino, "SELECT 1 /* /* */ --\r; DELETE FROM orders -- */", "one statement"),
+            (Trino, r#"SELECT * FROM TABLE(pg."System" . /**/ QUERY(query => 'SELECT note()'))"#, "hands SQL"),
             (Sqlite, "ATTACH 'x' AS x", "not `ATTACH`"),
             (Sqlite, "WITH t AS (SELECT 1) DELETE FROM orders", "can't use INSERT"),
             (Postgres, "WITH t AS (UPDATE orders SET id = 1 RETURNING id) SELECT * FROM t", "can't use INSERT"),

@@ -70,19 +70,26 @@ pub(super) fn with_depth<'t, 'a>(tokens: &'t [Token<'a>]) -> impl Iterator<Item 
 fn next(rest: &str, dialect: Dialect) -> Result<(Kind, usize), SqlError> {
     let bytes = rest.as_bytes();
     let mysql = dialect == Dialect::MySql;
+    let trino = dialect == Dialect::Trino;
     let like_postgres = matches!(dialect, Dialect::Postgres | Dialect::Files);
     let run_of = |belongs: &dyn Fn(usize) -> bool| (0..bytes.len()).find(|at| !belongs(*at)).unwrap_or(bytes.len());
-    let line = || (Kind::Comment, run_of(&|at| bytes[at] != b'\n' && !(like_postgres && bytes[at] == b'\r')));
+    let line =
+        || (Kind::Comment, run_of(&|at| bytes[at] != b'\n' && !((like_postgres || trino) && bytes[at] == b'\r')));
     Ok(match bytes {
         [first, ..] if first.is_ascii_whitespace() => (Kind::Space, run_of(&|at| bytes[at].is_ascii_whitespace())),
         [b'-', b'-', after @ ..] if !mysql || after.first().is_none_or(|byte| *byte <= b' ') => line(),
         [b'#', ..] if mysql => line(),
         [b'/', b'*', ..] => (Kind::Comment, block_comment(bytes, like_postgres)?),
         [b'$', b'{', ..] => (Kind::Variable, rest.find('}').ok_or(SqlError::Unclosed("a `${`"))? + 1),
-        [b'$', ..] if like_postgres && let Some(length) = dollar_quoted(rest)? => (Kind::Quoted, length),
+        [b'$', ..]
+            if (like_postgres || trino)
+                && let Some(length) = dollar_quoted(rest)? =>
+        {
+            (Kind::Quoted, length)
+        }
         [b'e' | b'E', b'\'', ..] if like_postgres => (Kind::Quoted, 1 + quoted(&bytes[1..], true)?),
         [b'\'' | b'"', ..] => (Kind::Quoted, quoted(bytes, mysql)?),
-        [b'`', ..] if dialect != Dialect::Postgres => (Kind::Quoted, quoted(bytes, false)?),
+        [b'`', ..] if dialect != Dialect::Postgres && !trino => (Kind::Quoted, quoted(bytes, false)?),
         [b'[', ..] if dialect == Dialect::Sqlite => {
             (Kind::Quoted, rest.find(']').ok_or(SqlError::Unclosed("a `[`"))? + 1)
         }

@@ -116,8 +116,8 @@ fn spell(node: &Hir, dialect: Dialect, out: &mut String) -> Result<(), PatternEr
             out.push(']');
         }
         HirKind::Look(Look::Start) => out.push('^'),
-        // MySQL's `$` also matches before a closing line break.
-        HirKind::Look(Look::End) => out.push_str(if dialect == Dialect::MySql { "\\z" } else { "$" }),
+        // MySQL's and Trino's `$` also matches before a closing line break.
+        HirKind::Look(Look::End) => out.push_str(if dialect == Dialect::Postgres { "$" } else { "\\z" }),
         HirKind::Look(_) => return Err(PatternError::NotPortable("a word boundary or `(?m)`")),
         HirKind::Repetition(repeat) => {
             if repeat.max.unwrap_or(repeat.min) > MOST_REPEATS {
@@ -146,7 +146,7 @@ fn character(character: char, dialect: Dialect, out: &mut String) {
     let code = u32::from(character);
     let _ = match dialect {
         _ if character.is_ascii_alphanumeric() => out.write_char(character),
-        Dialect::MySql => write!(out, "\\x{{{code:X}}}"),
+        Dialect::MySql | Dialect::Trino => write!(out, "\\x{{{code:X}}}"),
         _ if code <= 0xFFFF => write!(out, "\\u{code:04X}"),
         _ => write!(out, "\\U{code:08X}"),
     };

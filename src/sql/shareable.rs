@@ -160,7 +160,9 @@ fn quoted_table(tokens: &[Token], dialect: Dialect) -> Option<String> {
         return None;
     }
     let spelt = match (&words[..], dialect) {
-        ([name @ Token { kind: Kind::Word, .. }], Dialect::Postgres) => dialect.quote(&name.text.to_ascii_lowercase()),
+        ([name @ Token { kind: Kind::Word, .. }], Dialect::Postgres | Dialect::Trino) => {
+            dialect.quote(&name.text.to_ascii_lowercase())
+        }
         ([name @ Token { kind: Kind::Word, .. }], _) => dialect.quote(name.text),
         _ => lexer::join(tokens),
     };

@@ -10,7 +10,7 @@ use crate::support::{Engine, Project, block_on};
 
 on_every_engine!(every_listed_table_is_found_by_its_name, keys_are_read_as_declared);
 
-fn open(project: &Project) -> (Arc<Datastore>, Limits) {
+pub fn open(project: &Project) -> (Arc<Datastore>, Limits) {
     let (definitions, _) = local::load(&project.path(""), &Default::default()).unwrap();
     let datastores = Datastores::new(Access { root: DataRoot::Open(project.path("")), ..Access::default() });
     let limits = Limits { timeout: Duration::from_secs(90), deadline: None, cancel: Default::default() };
@@ -41,6 +41,7 @@ fn every_listed_table_is_found_by_its_name(engine: Engine) {
             wanted.push("archive.orders");
         }
         Engine::Sqlite => database.execute("ANALYZE"),
+        Engine::Trino => wanted[3] = r#""say ""hé""""#,
         Engine::MySql => {}
     }
     assert_eq!(listed(&project), wanted);
@@ -72,6 +73,9 @@ fn keys_are_read_as_declared(engine: Engine) {
     }
     let (datastore, limits) = open(&project);
     let of = |table| block_on(datastore.constraints(table, &limits)).unwrap();
+    if engine == Engine::Trino {
+        return assert_eq!(of("child"), Constraints::default(), "Trino knows of no keys");
+    }
     let names = |names: &[&str]| names.iter().map(|name| (*name).to_owned()).collect::<Vec<_>>();
     let to_pair =
         ForeignKey { columns: names(&["y", "x"]), parent: r#""p.q""#.to_owned(), parent_columns: names(&["b", "a"]) };

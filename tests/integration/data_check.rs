@@ -74,7 +74,7 @@ fn values_keep_their_type_and_every_digit(engine: Engine) {
 - {name: at, sql: SELECT at FROM v, compareType: GT, expected: 9999-12-31}
 - {name: code, sql: SELECT code FROM v, expected: É😀}
 - {name: ok, sql: SELECT ok FROM v, expected: true}";
-    let ok = if engine == Engine::Postgres { "ok match true" } else { "ok match 1" };
+    let ok = if matches!(engine, Engine::Postgres | Engine::Trino) { "ok match true" } else { "ok match 1" };
     run(engine, &sql, checks).exits(1).gives(&[
         "big discrepancy 9007199254740993",
         "price match -1.25",
@@ -111,8 +111,9 @@ fn a_slow_query_is_stopped_on_the_server(engine: Engine) {
     project.edit("db.yaml", "type:", "maxConnections: 1\n  type:");
     let checks =
         format!("[{{name: endless, sql: '{ENDLESS}', expected: 1}}, {{name: quick, sql: SELECT 1, expected: 1}}]");
+    let seconds = if engine == Engine::Trino { 10 } else { 1 };
     let output =
-        project.run_task("DataCheck", &format!("{{resourceId: db, queryTimeoutSeconds: 1, checks: {checks}}}"));
+        project.run_task("DataCheck", &format!("{{resourceId: db, queryTimeoutSeconds: {seconds}, checks: {checks}}}"));
     let run = output.exits(3).gives(&["endless error null", "quick match 1"]).says("queryTimeoutSeconds").run("t");
     assert_eq!(run["state"], "timed_out");
     if engine != Engine::Sqlite {

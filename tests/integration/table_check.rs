@@ -76,7 +76,7 @@ checks:
 fn letter_case_and_spaces_count_whatever_the_collation(engine: Engine) {
     let (setup, loose) = match engine {
         Engine::Sqlite => ("", "TEXT COLLATE NOCASE"),
-        Engine::Postgres => (
+        Engine::Postgres | Engine::Trino => (
             "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', deterministic = false);",
             "TEXT COLLATE loose",
         ),
@@ -143,7 +143,7 @@ fn patterns_mean_the_same(engine: Engine) {
 fn ranges_hold_for_floats_dates_and_numbers_in_text(engine: Engine) {
     let (small, stamp, no_number) = match engine {
         Engine::Sqlite => ("REAL", "TIMESTAMP", "'n/a'"),
-        Engine::Postgres => ("REAL", "TIMESTAMP", "'NaN'"),
+        Engine::Postgres | Engine::Trino => ("REAL", "TIMESTAMP", "'NaN'"),
         Engine::MySql => ("FLOAT", "DATETIME", "-1"),
     };
     let sql = format!(
@@ -225,10 +225,10 @@ checks:
         "d error null",
         "e match 0",
     ]);
-    project
-        .run_task("TableCheck", &format!("resourceId: db\ntable: ordre{checks}"))
-        .exits(3)
-        .says("no table `ordre`; did you mean `Order`?");
+    project.run_task("TableCheck", &format!("resourceId: db\ntable: ordre{checks}")).exits(3).says(&format!(
+        "no table `ordre`; did you mean `{}`?",
+        if engine == Engine::Trino { "order" } else { "Order" }
+    ));
 }
 
 fn filters_keep_their_parentheses(engine: Engine) {
@@ -248,6 +248,7 @@ fn freshness_is_measured_from_the_moment_of_the_run(engine: Engine) {
         "CREATE TABLE t (at {stamp}); INSERT INTO t VALUES ('2020-01-01 12:00:00'), ('9000-01-01 00:00:00')"
     ));
     let checks = "[{name: past, type: FRESHNESS, column: at, maxAge: 6h, filter: \"at < '3000-01-01'\"}, {name: future, type: FRESHNESS, column: at, maxAge: 6h}]";
+    let checks = checks.replace("at < ", &format!("at < {} ", engine.typed("TIMESTAMP")));
     project.define("TableCheck", "t", &format!("{{resourceId: db, table: t, checks: {checks}}}"));
     let future = "future unable \"9000-01-01T00:00:00Z\"";
     project
@@ -263,7 +264,7 @@ fn freshness_is_measured_from_the_moment_of_the_run(engine: Engine) {
 fn references_are_scanned_whatever_is_declared(engine: Engine) {
     let unchecked = match engine {
         Engine::Sqlite => "PRAGMA foreign_keys = OFF;",
-        Engine::Postgres => "SET session_replication_role = replica;",
+        Engine::Postgres | Engine::Trino => "SET session_replication_role = replica;",
         Engine::MySql => "SET foreign_key_checks = 0;",
     };
     let sql = format!(

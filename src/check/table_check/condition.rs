@@ -40,6 +40,11 @@ impl Conditions<'_> {
         self.dialect.quote(&column.name)
     }
 
+    /// `name` is how the query calls the column.
+    fn readable(&self, column: &Column, name: &str) -> String {
+        self.dialect.readable(name, &column.type_name)
+    }
+
     fn about(&self, column: &Column, breach: String, description: &str) -> Test {
         let description = format!("`{}` {description}", column.name);
         Test { breach, scope: Some(self.quote(column)), description, reads_only_its_row: true, few_values_in: None }
@@ -56,7 +61,7 @@ impl Conditions<'_> {
 
     pub fn expression(&self, sql: &str) -> Test {
         Test {
-            breach: format!("({sql}) IS NOT TRUE"),
+            breach: self.dialect.is_not(sql, true),
             scope: None,
             description: format!("`{}` is not true", sql.split_whitespace().join(" ")),
             reads_only_its_row: is_plain_condition(sql, self.dialect),
@@ -76,7 +81,8 @@ impl Conditions<'_> {
 
     pub fn length(&self, column: &Column, bounds: [Option<Value>; 2]) -> Result<Test, Obstacle> {
         let values = self.literals(column, bounds.iter().flatten(), ValueType::Number)?;
-        let length = Comparable { column: self.dialect.length(&self.quote(column)), may_be_unreadable: false, values };
+        let text = self.readable(column, &self.quote(column));
+        let length = Comparable { column: self.dialect.length(&text), may_be_unreadable: false, values };
         Ok(self.about(column, self.outside(column, &length, &bounds), &format!("has a length {}", beyond(&bounds))))
     }
 
@@ -98,7 +104,8 @@ impl Conditions<'_> {
         let spelt = Pattern::parse(pattern).and_then(|pattern| pattern.for_dialect(self.dialect));
         let spelt = spelt.map_err(|error| Obstacle::error(format!("{}/pattern", self.at), error))?;
         let name = self.quote(column);
-        let breach = format!("{name} IS NOT NULL AND NOT ({})", self.dialect.matches(&name, &spelt));
+        let breach =
+            format!("{name} IS NOT NULL AND NOT ({})", self.dialect.matches(&self.readable(column, &name), &spelt));
         Ok(self.per_value(column, self.about(column, breach, &format!("does not match {pattern}"))))
     }
 
@@ -122,13 +129,15 @@ impl Conditions<'_> {
         let is_direct =
             both_exact || (types[0] == types[1] && types[0] != ValueType::Text) || types.into_iter().all(is_time);
         let [value, key] = [0, 1].map(|side| match types[side] {
-            ValueType::Text if reads_numbers => self.dialect.text_as_number(&names[side]),
+            ValueType::Text if reads_numbers => {
+                self.dialect.text_as_number(&self.readable(columns[side], &names[side]))
+            }
             _ if reads_numbers || is_direct => names[side].clone(),
-            _ => self.dialect.exact_key(&names[side]),
+            _ => self.dialect.exact_key(&self.readable(columns[side], &names[side])),
         });
         let mut absent = self.dialect.is_absent(&value, &format!("{} AS {PARENT}", parent.0.sql), &key);
         if reads_numbers {
-            absent = format!("({absent}) IS NOT FALSE");
+            absent = self.dialect.is_not(&absent, false);
         }
         let test = self.about(
             child.1,
@@ -141,7 +150,7 @@ impl Conditions<'_> {
     /// What tells a column's values apart exactly, for grouping.
     pub fn key(&self, column: &Column, name: &str) -> String {
         if type_of(column.kind) == ValueType::Text && !column.compares_exactly {
-            self.dialect.exact_key(name)
+            self.dialect.exact_key(&self.readable(column, name))
         } else {
             name.to_owned()
         }
@@ -165,7 +174,7 @@ impl Conditions<'_> {
     /// The breach of a test that every cell must pass. A cell that can't be read fails it; NULL is out of scope.
     fn unless(&self, column: &Column, comparable: &Comparable, test: &str) -> String {
         if comparable.may_be_unreadable {
-            format!("{} IS NOT NULL AND ({test}) IS NOT TRUE", self.quote(column))
+            format!("{} IS NOT NULL AND {}", self.quote(column), self.dialect.is_not(test, true))
         } else {
             format!("NOT ({test})")
         }
@@ -177,15 +186,13 @@ impl Conditions<'_> {
         let plain = |values| Comparable { column: name.clone(), may_be_unreadable: false, values };
         match type_of(column.kind) {
             ValueType::Number => {
-                let mut literals = self.literals(column, values, ValueType::Number)?;
                 let is_float = column.kind != ColumnKind::Exact;
-                if is_float {
-                    literals = literals
-                        .iter()
-                        .map(|number| self.dialect.as_float(number, column.kind == ColumnKind::Float32))
-                        .collect();
-                }
-                let may_be_nan = (is_float && self.dialect == Dialect::Files)
+                let spell = |number: &Value| match is_float {
+                    true => self.dialect.as_float(number, column.kind == ColumnKind::Float32),
+                    false => self.dialect.literal(number, self.zone),
+                };
+                let literals = self.read_as(column, values, ValueType::Number)?.iter().map(spell).collect();
+                let may_be_nan = (is_float && matches!(self.dialect, Dialect::Files | Dialect::Trino))
                     || (minds_nan && (is_float || column.type_name.starts_with("numeric")));
                 Ok(match self.dialect.only_numbers(&name, may_be_nan) {
                     Some(numbers) => Comparable { column: numbers, may_be_unreadable: true, values: literals },
@@ -211,7 +218,7 @@ impl Conditions<'_> {
             () if are_numbers && is_text => {
                 let values = self.literals(column, values, ValueType::Number)?;
                 Ok(Comparable {
-                    column: self.dialect.text_as_number(&self.quote(column)),
+                    column: self.dialect.text_as_number(&self.readable(column, &self.quote(column))),
                     may_be_unreadable: true,
                     values,
                 })
@@ -231,7 +238,7 @@ impl Conditions<'_> {
     fn text(&self, column: &Column, values: &[Value], needs_no_cast: bool) -> Comparable {
         let name = self.quote(column);
         Comparable {
-            column: if needs_no_cast { name } else { self.dialect.exact_text(&name) },
+            column: if needs_no_cast { name } else { self.dialect.exact_text(&self.readable(column, &name)) },
             may_be_unreadable: false,
             values: values.iter().map(|value| self.dialect.text(&value.to_string())).collect(),
         }
@@ -256,6 +263,15 @@ impl Conditions<'_> {
         values: impl IntoIterator<Item = &'v Value>,
         wanted: ValueType,
     ) -> Result<Vec<String>, Obstacle> {
+        Ok(self.read_as(column, values, wanted)?.iter().map(|value| self.dialect.literal(value, self.zone)).collect())
+    }
+
+    fn read_as<'v>(
+        &self,
+        column: &Column,
+        values: impl IntoIterator<Item = &'v Value>,
+        wanted: ValueType,
+    ) -> Result<Vec<Value>, Obstacle> {
         let read = |value: &Value| match (wanted, value) {
             (ValueType::Number, Value::Boolean(boolean)) => Some(Value::integer(u8::from(*boolean))),
             (ValueType::Number, _) => parse_number(&value.to_string()).map(Value::Number),
@@ -263,12 +279,7 @@ impl Conditions<'_> {
             (ValueType::Date, _) => Value::parse(&value.to_string(), wanted, self.zone),
             _ => value.moment(self.zone).ok().map(Value::Timestamp),
         };
-        let literal = |value| {
-            read(value)
-                .map(|read| self.dialect.literal(&read, self.zone))
-                .ok_or_else(|| self.mismatch(column, value, wanted))
-        };
-        values.into_iter().map(literal).collect()
+        values.into_iter().map(|value| read(value).ok_or_else(|| self.mismatch(column, value, wanted))).collect()
     }
 
     fn mismatch(&self, column: &Column, value: &Value, wanted: ValueType) -> Obstacle {

@@ -40,12 +40,16 @@ impl Neighbours<'_> {
 
 pub fn check_resource(resource: &Resource) -> Vec<Fault> {
     let Some(url) = &resource.spec.url else { return Vec::new() };
-    let schemes: &[&str] = if resource.spec.engine == Engine::Mysql {
-        &["mysql://", "mariadb://"]
-    } else {
-        &["postgres://", "postgresql://"]
+    let schemes: &[&str] = match resource.spec.engine {
+        Engine::Mysql => &["mysql://", "mariadb://"],
+        Engine::Trino => &["https://", "http://"],
+        _ => &["postgres://", "postgresql://"],
     };
-    check_url(url, schemes)
+    let faults = check_url(url, schemes);
+    if faults.is_empty() && url.starts_with("http://") && secret::has_password(url) {
+        return vec![error("/url", "a password or a token needs TLS: start the `url` with `https://`")];
+    }
+    faults
 }
 
 /// A URL whose password alone must be a secret.

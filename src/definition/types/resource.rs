@@ -25,7 +25,7 @@ pub struct ResourceSpec {
     #[serde(rename = "type")]
     pub engine: Engine,
 
-    /// Where the server is. A password must come from `${secret.NAME}`, which may also hold the whole URL.
+    /// Where the server is. A password or token must come from `${secret.NAME}`, which may also hold the whole URL.
     ///
     /// Example: `${secret.SHOP_URL}`
     #[serde(default, skip_serializing_if = "is_default")]
@@ -57,7 +57,7 @@ pub struct ResourceSpec {
     #[schemars(length(min = 1))]
     pub schema: Option<String>,
 
-    /// The database to use, in place of the one in the URL.
+    /// The database to use, or on Trino the catalog, in place of the one in the URL.
     ///
     /// Example: `shop`
     #[serde(default, skip_serializing_if = "is_default")]
@@ -97,6 +97,8 @@ pub enum Engine {
     Postgres,
     /// MySQL or MariaDB.
     Mysql,
+    /// Trino, and through it Iceberg, Hive, Snowflake, BigQuery and more.
+    Trino,
     /// An SQLite database file.
     Sqlite,
     /// A folder of CSV, TSV, Parquet, JSON Lines or xlsx files.
@@ -232,6 +234,7 @@ fn keys_by_engine(schema: &mut Schema) {
     let variants = [
         Variant::new("postgres", &["url"], &["schema", "catalog"]),
         Variant::new("mysql", &["url"], &["schema"]),
+        Variant::new("trino", &["url"], &["schema", "catalog"]),
         Variant::new("sqlite", &["path"], &[]),
         Variant::new("files", &["path"], &["tables"]),
     ];
@@ -243,6 +246,7 @@ impl Engine {
         match self {
             Self::Postgres => Dialect::Postgres,
             Self::Mysql => Dialect::MySql,
+            Self::Trino => Dialect::Trino,
             Self::Sqlite => Dialect::Sqlite,
             Self::Files => Dialect::Files,
         }

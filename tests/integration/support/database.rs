@@ -2,13 +2,15 @@
 
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row, raw_sql};
 
-use super::{Project, block_on, server_setting, unique};
+use super::{Project, block_on, server_setting, trino, unique};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Engine {
     Sqlite,
     Postgres,
     MySql,
+    /// It reads a schema that is filled in PostgreSQL, and hands as much of each query on to it as it can.
+    Trino,
 }
 
 pub struct Database {
@@ -39,11 +41,22 @@ macro_rules! on_every_engine {
             fn mysql() {
                 super::$name(Engine::MySql);
             }
+
+            #[test]
+            #[ignore = "needs tests/run"]
+            fn trino() {
+                super::$name(Engine::Trino);
+            }
         }
     )+};
 }
 
 impl Engine {
+    /// What makes a literal of this type from the quoted text after it. The others read the text alone as the type.
+    pub fn typed(self, type_name: &str) -> &str {
+        if self == Self::Trino { type_name } else { "" }
+    }
+
     /// A project whose Resource `db` is a new database, filled by `sql`.
     pub fn project(self, sql: &str) -> (Project, Database) {
         let project = Project::new();
@@ -65,6 +78,12 @@ impl Database {
         let (url, spec) = match engine {
             Engine::Postgres => on_server("TEST_POSTGRES_URL", "postgres", "postgres"),
             Engine::MySql => on_server("TEST_MYSQL_URL", "mysql", "mysql"),
+            Engine::Trino => {
+                let url = format!("{}/postgres?options=-csearch_path%3D{name}", server_setting("TEST_POSTGRES_URL"));
+                Self { name: String::new(), url: url.clone(), engine }.execute(&format!("CREATE SCHEMA {name}"));
+                let as_own_user = trino::url().replace("://", &format!("://{name}@"));
+                (url, format!("type: trino\nurl: {as_own_user}/pg/{name}"))
+            }
             Engine::Sqlite => (
                 format!("sqlite://{}/{resource}.db?mode=rwc", project.path("").display()),
                 format!("type: sqlite\npath: {resource}.db"),
@@ -114,6 +133,10 @@ impl Database {
 
     /// The number of queries that the server is running in this database, and whose text holds `marker`.
     pub fn running(&self, marker: &str) -> i64 {
+        if self.engine == Engine::Trino {
+            let states = trino::states(&self.name, marker);
+            return states.iter().filter(|state| state.ends_with("ING") || *state == "QUEUED").count() as i64;
+        }
         self.count(&match self.engine {
             Engine::Postgres => format!(
                 "SELECT COUNT(*) FROM pg_stat_activity \

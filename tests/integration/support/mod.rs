@@ -8,6 +8,7 @@ pub mod mock_forge;
 pub mod project;
 pub mod receiver;
 pub mod relay;
+pub mod trino;
 
 use std::fmt::Debug;
 use std::sync::LazyLock;

@@ -1,0 +1,270 @@
+//! Trino's client protocol: a statement is posted, and runs while its pages are fetched one after another.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use percent_encoding::percent_decode_str;
+use reqwest::header::{HeaderMap, HeaderValue, RETRY_AFTER};
+use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, redirect};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use url::Url;
+
+use crate::datastore::{DatastoreError, server_url};
+use crate::definition::ResourceSpec;
+use crate::outcome::root_cause;
+
+/// The server aims at far smaller pages, but can't split a row, and measures before it spells out repeated values.
+const LARGEST_PAGE: usize = 128 << 20;
+const MOST_RETRIES: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+
+/// The way to one server. It has no `Debug`, since it holds credentials.
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    statements: Url,
+    login: Login,
+    pub catalog: Option<String>,
+    pub schema: Option<String>,
+}
+
+#[derive(Clone)]
+enum Login {
+    Name,
+    Password { user: String, password: String },
+    Token(String),
+}
+
+/// One answer of the server, not yet read.
+pub struct Reply {
+    body: Vec<u8>,
+    pub started_transaction: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Page<'a> {
+    pub next_uri: Option<String>,
+    pub columns: Option<Vec<Field>>,
+    /// Each row is a JSON array.
+    #[serde(borrow)]
+    pub data: Option<Vec<&'a RawValue>>,
+    stats: Stats,
+    error: Option<Failure>,
+}
+
+#[derive(Deserialize)]
+pub struct Field {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub type_name: String,
+}
+
+#[derive(Deserialize)]
+struct Stats {
+    state: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Failure {
+    message: Option<String>,
+    error_name: Option<String>,
+}
+
+fn decoded(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| percent_decode_str(text).decode_utf8_lossy().into_owned())
+}
+
+pub fn lost(reason: impl ToString) -> DatastoreError {
+    DatastoreError::Lost(reason.to_string())
+}
+
+/// What went wrong, without the URL.
+fn cause(error: reqwest::Error) -> String {
+    root_cause(&error.without_url()).to_string()
+}
+
+impl Client {
+    /// `address` is `https://user[:password]@host[:port][/catalog[/schema]]`.
+    pub fn new(spec: &ResourceSpec, address: &str) -> Result<Self, String> {
+        let url = server_url(address, &["https", "http"], &["token", "sslrootcert"])?;
+        let parameter = |name: &str| url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value);
+        let user = decoded(url.username());
+        // A token has no spaces, so one that shows after decoding was a `+`.
+        let token = parameter("token").map(|token| token.replace(' ', "+"));
+        let login = match (&user, url.password().and_then(decoded), token) {
+            (_, Some(_), Some(_)) => return Err("the URL has both a password and a token: keep one".to_owned()),
+            (_, None, Some(token)) => Login::Token(token),
+            (None, ..) => return Err("the URL needs a user, as in `https://USER@HOST`, or a `token`".to_owned()),
+            (Some(user), Some(password), None) => Login::Password { user: user.clone(), password },
+            (Some(_), None, None) => Login::Name,
+        };
+        let authority = parameter("sslrootcert");
+        if url.scheme() == "http" && (!matches!(login, Login::Name) || authority.is_some()) {
+            return Err("a password, a token or `sslrootcert` needs TLS: start the URL with `https://`".to_owned());
+        }
+
+        let mut path = url.path().split('/').filter_map(decoded);
+        let [catalog, schema] = [&spec.catalog, &spec.schema].map(|own| {
+            let in_url = path.next();
+            own.clone().or(in_url).map(|name| name.to_lowercase())
+        });
+        if path.next().is_some() {
+            return Err("the URL's path can be `/CATALOG/SCHEMA` at most".to_owned());
+        } else if schema.is_some() && catalog.is_none() {
+            return Err("a `schema` needs a `catalog`".to_owned());
+        }
+
+        let mut headers = HeaderMap::new();
+        for (header, what, value) in [
+            ("x-trino-user", "user", user),
+            ("x-trino-catalog", "catalog", catalog.clone()),
+            ("x-trino-schema", "schema", schema.clone()),
+            ("x-trino-time-zone", "time zone", Some(spec.timezone.to_string())),
+            ("x-trino-source", "source", Some("tallyline".to_owned())),
+            // Otherwise times are rounded to milliseconds.
+            ("x-trino-client-capabilities", "capability", Some("PARAMETRIC_DATETIME".to_owned())),
+        ] {
+            let Some(value) = value else { continue };
+            let value = HeaderValue::from_str(&value).ok().filter(|_| value.is_ascii());
+            headers.insert(header, value.ok_or_else(|| format!("Trino takes only printable ASCII as the {what}"))?);
+        }
+        let mut http = reqwest::Client::builder()
+            .user_agent("tallyline")
+            .default_headers(headers)
+            .redirect(redirect::Policy::none());
+        if let Some(path) = authority {
+            http = http.tls_certs_only(read_certificates(&path)?);
+        } else if url.scheme() == "http" {
+            // Reading the system's certificates takes longer than a query.
+            http = http.tls_certs_only([]);
+        }
+        let statements = format!("{}/v1/statement", url.origin().ascii_serialization());
+        let statements = statements.parse().map_err(|_| "the URL has no host")?;
+        Ok(Self { http: http.build().map_err(cause)?, statements, login, catalog, schema })
+    }
+
+    /// The statement does not run until its first page is followed.
+    pub async fn submit(&self, sql: &str, transaction: &str, limit: Option<Duration>) -> Result<Reply, DatastoreError> {
+        self.exchange(|| {
+            let request = self.request(Method::POST, &self.statements).header("x-trino-transaction-id", transaction);
+            let session = limit.map(|limit| format!("query_max_run_time={}ms", limit.as_millis()));
+            session.into_iter().fold(request, |request, it| request.header("x-trino-session", it)).body(sql.to_owned())
+        })
+        .await
+    }
+
+    pub async fn fetch(&self, page: &Url) -> Result<Reply, DatastoreError> {
+        self.exchange(|| self.request(Method::GET, page)).await
+    }
+
+    /// Stops the query that `page` belongs to.
+    pub async fn cancel(&self, page: &Url) {
+        let _ = self.exchange(|| self.request(Method::DELETE, page)).await;
+    }
+
+    /// Every request carries the credentials, so none goes anywhere but to the server that the Resource names.
+    pub fn next_of(&self, page: &Page) -> Result<Option<Url>, DatastoreError> {
+        let own = |next: &str| Url::parse(next).ok().filter(|next| next.origin() == self.statements.origin());
+        let elsewhere = "Trino offers its next page at another address than the URL's, which is not followed. Give the \
+                         coordinator's own address, or behind a proxy set `http-server.process-forwarded=true`";
+        page.next_uri.as_deref().map(|next| own(next).ok_or_else(|| lost(elsewhere))).transpose()
+    }
+
+    fn request(&self, method: Method, url: &Url) -> RequestBuilder {
+        let request = self.http.request(method, url.clone());
+        match &self.login {
+            Login::Name => request,
+            Login::Password { user, password } => request.basic_auth(user, Some(password)),
+            Login::Token(token) => request.bearer_auth(token),
+        }
+    }
+
+    /// Any request may be repeated: a page comes again as it was, and a statement that is not followed never runs.
+    async fn exchange(&self, request: impl Fn() -> RequestBuilder) -> Result<Reply, DatastoreError> {
+        let mut retries = 0;
+        let mut response = loop {
+            let sent = request().send().await;
+            let pause = FIRST_PAUSE * (1 << retries);
+            let pause = match &sent {
+                Ok(response) if matches!(response.status().as_u16(), 429 | 502..=504) => {
+                    Some(header(response, RETRY_AFTER.as_str()).and_then(|it| it.parse().ok()).map_or(pause, seconds))
+                }
+                Err(error) if error.is_request() && !error.is_connect() && retries == 0 => Some(pause),
+                _ => None,
+            };
+            match pause.filter(|_| retries < MOST_RETRIES) {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => break sent.map_err(|error| lost(cause(error)))?,
+            }
+            retries += 1;
+        };
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| lost(cause(error)))? {
+            if body.len() + chunk.len() > LARGEST_PAGE {
+                return Err(lost(format!("Trino sent a page of rows past the limit of {} MiB", LARGEST_PAGE >> 20)));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        match response.status() {
+            StatusCode::OK | StatusCode::NO_CONTENT => {
+                Ok(Reply { body, started_transaction: header(&response, "x-trino-started-transaction-id") })
+            }
+            status if status.is_redirection() => {
+                Err(lost(format!("Trino answered {status}, and no redirect is followed: give the final address")))
+            }
+            StatusCode::UNAUTHORIZED => Err(lost(match &self.login {
+                Login::Name => "Trino wants a password or a token".to_owned(),
+                Login::Password { user, .. } => format!("Trino refused the password of `{user}`"),
+                Login::Token(_) => "Trino refused the token".to_owned(),
+            })),
+            status => {
+                let is_plain = header(&response, "content-type").is_some_and(|it| it.starts_with("text/plain"));
+                let said = String::from_utf8_lossy(if is_plain { &body[..body.len().min(300)] } else { &[] });
+                let answered = format!("Trino answered {status}");
+                Err(lost([&answered, said.trim()].iter().filter(|part| !part.is_empty()).join(": ")))
+            }
+        }
+    }
+}
+
+fn seconds(count: u16) -> Duration {
+    Duration::from_secs(count.into())
+}
+
+fn header(response: &Response, name: &str) -> Option<String> {
+    Some(response.headers().get(name)?.to_str().ok()?.to_owned())
+}
+
+fn read_certificates(path: &str) -> Result<Vec<Certificate>, String> {
+    let pem = std::fs::read(path).map_err(|error| format!("`sslrootcert` can't be read: {error}"))?;
+    let found = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
+    found.ok_or_else(|| "`sslrootcert` holds no certificate in PEM form".to_owned())
+}
+
+impl Reply {
+    /// A failed query is an ordinary answer, with `error` in it.
+    pub fn page(&self) -> Result<Page<'_>, DatastoreError> {
+        let page: Page = serde_json::from_slice(&self.body).map_err(|_| lost("the answer is not Trino's"))?;
+        match &page.error {
+            Some(Failure { message, error_name }) => {
+                let message = message.as_deref().or(error_name.as_deref()).unwrap_or("the query failed");
+                Err(DatastoreError::Query(without_position(message).to_owned()))
+            }
+            // Rows that merely stop coming must not pass for the whole result.
+            None if page.next_uri.is_none() && page.stats.state != "FINISHED" => {
+                Err(lost("Trino's pages ended before the query had finished"))
+            }
+            None => Ok(page),
+        }
+    }
+}
+
+/// `line 1:8: ` counts in the query that was sent, which is seldom the text that the user wrote.
+fn without_position(message: &str) -> &str {
+    let split = message.strip_prefix("line ").and_then(|rest| rest.split_once(": "));
+    let is_position = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || byte == b':');
+    split.filter(|(position, _)| is_position(position)).map_or(message, |(_, rest)| rest)
+}

@@ -94,6 +94,8 @@ pub enum Command {
     Validate(Validate),
     /// Run tasks straight from files, with no state
     Run(Run),
+    /// Print draft checks for a Resource, from its data or from a question
+    Suggest(super::suggest::SuggestFlags),
     /// Show what publishing a commit would change
     Plan {
         #[command(flatten)]
@@ -374,6 +376,7 @@ impl Command {
         match self {
             Self::Validate(Validate { folder, .. }) | Self::Run(Run { folder, .. }) => folder.data.show_sql,
             Self::Drift(deploy) => deploy.repository.data.show_sql,
+            Self::Suggest(flags) => flags.data.show_sql,
             Self::Trigger(trigger) => trigger.data.show_sql,
             Self::Serve(serve) => serve.repository.data.show_sql,
             _ => false,

@@ -85,11 +85,11 @@ impl Folder {
         load::Options { environment: self.env.clone(), supplied_variables: inputs.variables.keys().cloned().collect() }
     }
 
-    fn load(&self, inputs: &Inputs) -> Result<(Definitions, Validation), Error> {
+    pub(super) fn load(&self, inputs: &Inputs) -> Result<(Definitions, Validation), Error> {
         local::load(&self.path, &self.options(inputs))
     }
 
-    fn access(&self, session: &Session) -> Access {
+    pub(super) fn access(&self, session: &Session) -> Access {
         session.access(&self.data, DataRoot::Open(self.data.data_root.clone().unwrap_or_else(|| root_of(&self.path))))
     }
 }

@@ -11,6 +11,7 @@ mod progress;
 mod review;
 mod serve;
 mod state;
+mod suggest;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -95,6 +96,7 @@ async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
         Command::Init { dir, ci } => files::init(&dir, ci, &session).await,
         Command::Validate(flags) => files::validate(flags, &session).await,
         Command::Run(flags) => files::run(flags, &session).await,
+        Command::Suggest(flags) => suggest::suggest(flags, &session).await,
         Command::Plan { deploy, base } => state::plan(deploy, base, &session).await,
         Command::Apply(deploy) => state::apply(deploy, &session).await,
         Command::Drift(deploy) => state::drift(deploy, &session).await,

@@ -53,6 +53,8 @@ pub enum Output<'a> {
     Tokens { tokens: &'a [TokenRow] },
     /// `audit`.
     Audit { audit: &'a [AuditRow] },
+    /// `suggest`.
+    Suggestions(&'a crate::operation::suggest::Suggestions),
     /// `init`.
     Init { folder: &'a str, committed: bool },
     /// Any command that could not do its work.

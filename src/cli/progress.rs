@@ -51,6 +51,12 @@ impl Progress {
         self.bar.inc(1);
     }
 
+    /// For work whose size is known only once it has begun.
+    pub fn set_of(&self, done: usize, all: usize) {
+        self.bar.set_length(all as u64);
+        self.set(done);
+    }
+
     pub fn set(&self, done: usize) {
         self.bar.set_position(done as u64);
     }

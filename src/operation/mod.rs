@@ -1,6 +1,7 @@
 //! What users can have done. Every entry point calls these, and draws the values that they return.
 
 pub mod anomalies;
+pub mod ask;
 mod backtest;
 pub mod calls;
 pub mod changed;
@@ -15,6 +16,7 @@ pub mod preview;
 pub mod pull;
 pub mod review;
 pub mod starter;
+pub mod suggest;
 pub mod trigger;
 pub mod worker;
 

@@ -1,6 +1,6 @@
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 
-use super::style::{GREEN, RED, inert, paint};
+use super::style::{GREEN, RED, YELLOW, inert, paint};
 use crate::definition::Diagnostic;
 use crate::outcome::status::count;
 
@@ -43,4 +43,8 @@ fn draw(diagnostic: &Diagnostic) -> String {
 /// An error that belongs to no file.
 pub fn error(error: &impl std::fmt::Display) -> String {
     format!("{}: {}\n", paint(RED.bold(), "error"), inert(&error.to_string()))
+}
+
+pub fn warning(message: &str) -> String {
+    format!("{}: {}\n", paint(YELLOW.bold(), "warning"), inert(message))
 }

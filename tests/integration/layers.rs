@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// In an order in which each module may import only those before it, which rules out cycles.
-const MODULES: [&str; 18] = [
+const MODULES: [&str; 20] = [
     "value",
     "schedule",
     "sql",
@@ -16,14 +16,16 @@ const MODULES: [&str; 18] = [
     "store",
     "forge",
     "notifier",
+    "llm",
     "report",
     "check",
+    "suggest",
     "operation",
     "controller",
     "web",
     "cli",
 ];
-const ADAPTERS: [&str; 5] = ["source", "datastore", "store", "forge", "notifier"];
+const ADAPTERS: [&str; 6] = ["source", "datastore", "store", "forge", "notifier", "llm"];
 const PURE: [&str; 6] = ["value", "schedule", "sql", "definition", "outcome", "plan"];
 const ENTRY_POINTS: [&str; 2] = ["web", "cli"];
 

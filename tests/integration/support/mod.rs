@@ -5,6 +5,7 @@ pub mod database;
 pub mod gitea;
 pub mod http;
 pub mod mock_forge;
+pub mod model;
 pub mod project;
 pub mod receiver;
 pub mod relay;

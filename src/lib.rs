@@ -1,5 +1,6 @@
 //! Tallyline keeps data checks in Git. `docs/architecture.md` maps these modules to their layers.
 
+pub mod address;
 pub mod check;
 pub mod cli;
 pub mod controller;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+use crate::address::has_cut_password;
 use crate::definition::secret::{MASK, UrlPart, url_parts};
 
 /// Where `${secret.NAME}` is looked up: `TALLYLINE_SECRET_NAME`, then the file `NAME` in a folder.
@@ -70,9 +71,7 @@ impl Secrets {
     /// Fills in the secrets of a database's URL.
     pub fn reveal(&self, url: &str) -> Result<Revealed, String> {
         let revealed = self.fill(url)?;
-        // An unencoded `/`, `?` or `#` cuts a password in two, and its halves would be sent as a port and a database.
-        let is_cut = |url: url::Url| url.password().is_none() && (url.path().contains('@') || url.fragment().is_some());
-        if url::Url::parse(&revealed.text).is_ok_and(is_cut) {
+        if url::Url::parse(&revealed.text).is_ok_and(|url| has_cut_password(&url)) {
             return Err("the URL is not valid: percent-encode `/`, `?` and `#` in its password".to_owned());
         }
         Ok(revealed)

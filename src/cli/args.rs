@@ -41,7 +41,7 @@ pub struct Global {
     /// Show data values and engines' messages in comments on pull requests, and in the formats for CI
     #[arg(long, global = true, env = "TALLYLINE_PUBLISH_VALUES")]
     pub publish_values: bool,
-    /// The state store
+    /// The state store: sqlite://PATH, or postgres://USER@HOST/DATABASE for several controllers
     #[arg(long, global = true, env = "TALLYLINE_STATE", hide_env_values = true, value_name = "URL")]
     #[arg(default_value = "sqlite://.tallyline/state.db")]
     pub state: String,
@@ -164,6 +164,9 @@ pub enum Command {
     /// Manage the tokens for the pages and the API
     #[command(subcommand)]
     Token(super::access::TokenCommand),
+    /// Move or back up the state store
+    #[command(subcommand)]
+    State(super::copy::StateCommand),
     /// List who changed what, newest first
     Audit {
         /// The most to list
@@ -246,6 +249,9 @@ pub struct Serve {
     /// Report versions that came from elsewhere or are damaged, but leave them
     #[arg(long, env = "TALLYLINE_NO_HEAL")]
     pub no_heal: bool,
+    /// How long failing rows and logs are kept. Outcomes, values, versions, decisions and what is open stay
+    #[arg(long, env = "TALLYLINE_KEEP_DETAILS", default_value = "30d", value_parser = interval, value_name = "DURATION")]
+    pub keep_details: std::time::Duration,
     #[command(flatten)]
     pub site: Site,
     #[command(flatten)]
@@ -394,5 +400,5 @@ fn time(text: &str) -> Result<Time, &'static str> {
 
 fn interval(text: &str) -> Result<std::time::Duration, String> {
     let Duration(length) = text.parse().map_err(|error| format!("{error}"))?;
-    if length.is_zero() { Err("an interval must be longer than 0s".to_owned()) } else { Ok(length) }
+    if length.is_zero() { Err("it must be longer than 0s".to_owned()) } else { Ok(length) }
 }

@@ -4,6 +4,7 @@ mod access;
 mod anomalies;
 mod args;
 mod call;
+mod copy;
 mod files;
 mod notifier;
 mod output;
@@ -60,7 +61,7 @@ pub fn main() -> ExitCode {
     let format = global.format;
     let done =
         tokio::runtime::Runtime::new().map_err(|error| Error::Environment(error.to_string())).and_then(|runtime| {
-            let state = global.state.parse().map_err(|reason: &str| Error::Usage(reason.to_owned()))?;
+            let state = global.state.parse().map_err(Error::Usage)?;
             let server = global
                 .server
                 .map(|url| web::Client::new(&url, state::secret_variable("TALLYLINE_TOKEN")))
@@ -87,6 +88,7 @@ async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
             | Command::Apply(_)
             | Command::Serve(_)
             | Command::Notifier(_)
+            | Command::State(_)
     );
     if session.server.is_some() && needs_store {
         return Err(Error::Usage("this command needs the state store itself, so it can't take `--server`".to_owned()));
@@ -118,6 +120,7 @@ async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
         Command::Mutes => anomalies::mutes(&session).await,
         Command::Notifier(command) => notifier::notifier(command, &session).await,
         Command::Token(command) => access::token(command, &session).await,
+        Command::State(command) => copy::state(command, &session).await,
         Command::Audit { limit } => access::audit(limit, &session).await,
         Command::Schema { output } => {
             print(&format!("{:#}\n", if output { Output::schema() } else { crate::definition::schema::generate() }));
@@ -184,7 +187,7 @@ impl Session {
     fn access(&self, data: &Data, root: DataRoot) -> Access {
         Access {
             root,
-            state_file: Some(self.state.file.clone()),
+            state_file: self.state.file().map(Into::into),
             secrets: Secrets { folder: data.secrets_dir.clone() },
             plans_only: false,
             rows_read: Default::default(),

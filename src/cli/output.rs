@@ -14,7 +14,7 @@ use crate::outcome::review::Review;
 use crate::outcome::{Finding, Run};
 use crate::plan::Change;
 use crate::plan::drift::{Findings, Override};
-use crate::store::{AnomalyRow, AuditRow, Sync, TaskRow, TokenRow, VersionRow};
+use crate::store::{AnomalyRow, AuditRow, Copied, Sync, TaskRow, TokenRow, VersionRow};
 
 /// What a command prints with `--format json`.
 #[derive(Serialize, JsonSchema)]
@@ -55,6 +55,8 @@ pub enum Output<'a> {
     Audit { audit: &'a [AuditRow] },
     /// `suggest`.
     Suggestions(&'a crate::operation::suggest::Suggestions),
+    /// `state copy`.
+    Copy { to: &'a str, rows: &'a Copied },
     /// `init`.
     Init { folder: &'a str, committed: bool },
     /// Any command that could not do its work.

@@ -20,7 +20,7 @@ use crate::controller::{Controller, Posting};
 use crate::datastore::DataRoot;
 use crate::operation::{Error, demo};
 use crate::outcome::status::Topic;
-use crate::store::Store;
+use crate::store::{Location, Store};
 use crate::{forge, web};
 
 impl ForgeFlags {
@@ -72,6 +72,7 @@ async fn serve_until(
         interval: flags.interval,
         wake: wake.clone(),
         heals: !flags.no_heal,
+        keep_details: flags.keep_details,
         target,
         store: store.clone(),
         access,
@@ -92,7 +93,7 @@ async fn serve_until(
 pub async fn demo(folder: &Path, listen: SocketAddr, mut session: Session) -> Result<Exit, Error> {
     let (stop, is_new) = (on_signal()?, demo::create(folder).await?);
     // The demo makes an ADMIN token, which must never land in a store that is in real use.
-    session.state.file = folder.join(".tallyline/state.db");
+    session.state = Location::Sqlite(folder.join(".tallyline/state.db"));
     let name = folder.display().to_string();
     let repository = RepositoryFlags { repo: name.clone(), ..RepositoryFlags::default() };
     let store = Arc::new(Store::create(&session.state).await?);
@@ -113,7 +114,7 @@ pub async fn demo(folder: &Path, listen: SocketAddr, mut session: Session) -> Re
         ));
     };
     serve_until(
-        Serve { repository, branch: None, interval, listen, no_heal: false, site, forge },
+        Serve { repository, branch: None, interval, listen, no_heal: false, keep_details: Duration::MAX, site, forge },
         &session,
         &stop,
         greet,

@@ -141,7 +141,7 @@ pub(super) fn user_name() -> String {
 }
 
 pub(super) fn unpublished(session: &Session) -> Error {
-    Error::Usage(format!("nothing is published in {}: `tallyline apply` first", session.state.file.display()))
+    Error::Usage(format!("nothing is published in {}: `tallyline apply` first", session.state))
 }
 
 pub async fn tasks(filters: Filters, session: &Session) -> Result<Exit, Error> {

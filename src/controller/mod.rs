@@ -1,6 +1,7 @@
-//! `serve`: loops that meet in the store. They reconcile, run tasks, look at pull requests and datastores, and post.
+//! `serve`: loops that meet in the store. Every controller runs tasks, and the one that came first also leads.
 
 mod git;
+mod leader;
 mod notifications;
 mod outbox;
 mod pulls;
@@ -10,31 +11,24 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use self::git::Git;
-use self::notifications::Courier;
-use self::outbox::Outbox;
-use self::pulls::{Pulls, Setting};
-use self::reconcile::Reconciler;
 use crate::datastore::{Access, Datastores};
-use crate::forge::{Forge, repository_page};
-use crate::notifier::Links;
+use crate::forge::Forge;
+use crate::operation::Error;
 use crate::operation::deploy::Target;
-use crate::operation::worker::Worker;
-use crate::operation::{Error, drift};
+use crate::operation::worker::{AFTER_STORE_FAULT, Worker};
 use crate::outcome::status::Topic;
 use crate::outcome::{Run, Verdict};
-use crate::report::comment::CommentStyle;
 use crate::report::run::summary;
-use crate::source::{self, Repository};
-use crate::store::{Store, StoreError, WorkerId};
+use crate::source::Repository;
+use crate::store::{Outlook, Store, StoreError, WorkerId};
 
 /// How long runs may go on after SIGTERM. Service managers wait 10 to 30 seconds before they kill.
 const GRACE: Duration = Duration::from_secs(5);
-const OVERDUE_REVIEW: Duration = Duration::from_secs(20);
+const TOLERATED_CLOCK_SKEW: Duration = Duration::from_secs(5);
 
 pub struct Controller {
     pub repository: Repository,
@@ -44,6 +38,7 @@ pub struct Controller {
     /// Starts a pass before the interval is over.
     pub wake: Arc<Notify>,
     pub heals: bool,
+    pub keep_details: Duration,
     pub target: Target,
     pub store: Arc<Store>,
     pub access: Access,
@@ -59,94 +54,130 @@ pub struct Posting {
     pub publishes_values: bool,
 }
 
+/// A controller's work under one lease.
+struct Term<'a> {
+    worker: Worker,
+    /// The process is to end.
+    stop: &'a CancellationToken,
+    /// The process is to end, or the lease is lost.
+    end: CancellationToken,
+    work_is_done: CancellationToken,
+    /// Starts a pass of the reconciler.
+    look_again: Arc<Notify>,
+}
+
 impl Controller {
     /// Runs until `stop`, and then ends its work cleanly.
     pub async fn run(self, stop: &CancellationToken) -> Result<(), Error> {
-        let Self { repository, branch, interval, wake, heals, target, store, access, posting, public_url } = self;
-        target.check_store(&store).await?;
-        let branch = Arc::new(branch.map(OnceLock::from).unwrap_or_default());
-        let (announce, base) = watch::channel(None);
-        let environment = target.home.environment.clone();
-        let outbox = Outbox {
-            store: &store,
-            posting: &posting,
-            environment: environment.as_deref(),
-            public_url: public_url.as_deref(),
-            branch: &branch,
-        };
-        store.direct_statuses_to(&outbox.address(), Timestamp::now()).await?;
-
-        let wants_pulls = posting.topics.iter().any(|topic| topic.is_of_pull_request());
-        let assessing = match posting.forge.clone().filter(|_| wants_pulls) {
-            Some(forge) => {
-                let style =
-                    CommentStyle { environment: environment.clone(), publishes_values: posting.publishes_values };
-                let setting = Setting { target: target.clone(), store: store.clone(), access: access.clone(), style };
-                let git = Git::new(repository.second_handle()?, Some(forge.clone()));
-                Some(tokio::spawn(Pulls::new(git, forge, setting, stop.clone()).run(base)))
+        self.target.check_store(&self.store).await?;
+        self.store.replace_lone_controller().await?;
+        let branch = Arc::new(self.branch.clone().map(OnceLock::from).unwrap_or_default());
+        let (mut adopts, mut last) = (self.target.adopt, None);
+        loop {
+            let id = WorkerId::controller();
+            if stop.run_until_cancelled(self.join(&id, last.as_ref())).await.is_none() {
+                return Ok(());
             }
-            None => None,
-        };
-        let links = Links { public_url: public_url.clone(), repository: repository_page(&repository.name()) };
-        let courier =
-            Courier { store: store.clone(), secrets: access.secrets.clone(), environment: environment.clone(), links };
-        let notifying = tokio::spawn(courier.run(stop.clone()));
-        let moved = wake.clone();
-        let watch =
-            repository.git_folder().map(|folder| source::watch(&folder, move || moved.notify_one())).transpose();
-        let _watch = watch.inspect_err(|error| tracing::warn!("commits are noticed only at each interval: {error}"));
-        let git = Git::new(repository, posting.forge.clone());
-        let reconciler = Reconciler::new(git, branch.clone(), target, store.clone(), heals, announce);
-        let reconciling = tokio::spawn(reconciler.run(interval, wake, stop.clone()));
-        let inspecting = tokio::spawn(watch_for_missing_names(store.clone(), access.clone(), interval, stop.clone()));
-
-        let datastores = Arc::new(Datastores::new(access));
-        let worker =
-            Worker { id: WorkerId::controller(), store: store.clone(), datastores, grace: GRACE, on_recorded: log };
-        let results_are_in = CancellationToken::new();
-        let working = async {
-            let _then = results_are_in.drop_guard_ref();
-            let worked = worker.work(stop).await;
-            futures::future::join_all(assessing).await;
-            worked
-        };
-        let overdue = stop.run_until_cancelled(watch_for_overdue(&store));
-        let (worked, ..) =
-            tokio::join!(working, outbox.deliver(&results_are_in), overdue, reconciling, inspecting, notifying);
-        Ok(worked?)
+            let term = self.term(id.clone(), stop);
+            let working = async {
+                let _then = (term.end.drop_guard_ref(), term.work_is_done.drop_guard_ref());
+                term.worker.work(&term.end).await
+            };
+            let leading = async {
+                let _then = term.end.drop_guard_ref();
+                if term.end.run_until_cancelled(term.wait_to_lead()).await.is_none() {
+                    return Ok(());
+                }
+                // The store is taken over once. If someone takes it back, two controllers must not fight for it.
+                self.lead(&term, &branch, std::mem::take(&mut adopts)).await
+            };
+            let (worked, led, _) =
+                tokio::join!(working, leading, term.end.run_until_cancelled(self.pass_on_wakes(&term)));
+            match worked {
+                Err(StoreError::LeaseLost) if led.is_ok() => tracing::warn!("{}", StoreError::LeaseLost),
+                worked => {
+                    let retired = timeout(GRACE, self.store.retire(&id)).await.unwrap_or(Ok(()));
+                    return led.and(Ok(worked.and(retired)?));
+                }
+            }
+            last = Some(id);
+        }
     }
-}
 
-async fn watch_for_overdue(store: &Store) {
-    loop {
-        sleep(OVERDUE_REVIEW).await;
-        if let Err(error) = store.review_results(Timestamp::now()).await {
+    async fn join(&self, id: &WorkerId, last: Option<&WorkerId>) {
+        let attempt = async || {
+            if let Some(last) = last {
+                self.store.retire(last).await?;
+            }
+            self.store.join(id).await
+        };
+        while let Err(error) = attempt().await {
             tracing::error!("{error}");
+            sleep(AFTER_STORE_FAULT).await;
+        }
+    }
+
+    fn term<'a>(&self, id: WorkerId, stop: &'a CancellationToken) -> Term<'a> {
+        let (store, datastores) = (self.store.clone(), Arc::new(Datastores::rationed(self.access.clone())));
+        let worker = Worker { id, store, datastores, grace: GRACE, on_recorded: log, outlook: Default::default() };
+        Term {
+            worker,
+            stop,
+            end: stop.child_token(),
+            work_is_done: CancellationToken::new(),
+            look_again: Arc::default(),
+        }
+    }
+
+    /// A webhook may reach any controller, and is meant for the one that leads.
+    async fn pass_on_wakes(&self, term: &Term<'_>) {
+        let (mut outlook, mut wakes) = (term.worker.outlook.subscribe(), None);
+        loop {
+            tokio::select! {
+                () = self.wake.notified() => {
+                    term.look_again.notify_one();
+                    let is_leader = outlook.borrow().as_ref().is_some_and(leads);
+                    if !is_leader && let Err(error) = self.store.wake_leader().await {
+                        tracing::error!("{error}");
+                    }
+                }
+                _ = outlook.changed() => {
+                    let seen = outlook.borrow_and_update().as_ref().map(|outlook| outlook.wakes);
+                    if std::mem::replace(&mut wakes, seen).is_some_and(|before| Some(before) != seen) {
+                        term.look_again.notify_one();
+                    }
+                }
+            }
         }
     }
 }
 
-/// Apart from the reconciler, so that a slow datastore holds up no commit.
-async fn watch_for_missing_names(store: Arc<Store>, access: Access, interval: Duration, stop: CancellationToken) {
-    let look = async || -> Result<(), StoreError> {
-        let deployment = store.deployment().await?;
-        let found = drift::missing_names(&deployment, access.clone(), &stop).await;
-        let unchecked: Vec<&str> = found.unchecked.iter().map(|task| task.name.as_str()).collect();
-        store.note_missing(deployment.serial, &found.drift, &unchecked, Timestamp::now()).await
-    };
-    let mut pause = interval;
-    while stop.run_until_cancelled(sleep(pause)).await.is_some() {
-        let started = Instant::now();
-        if let Err(error) = look().await {
-            tracing::error!("{error}");
+impl Term<'_> {
+    async fn wait_to_lead(&self) {
+        let mut outlook = self.worker.outlook.subscribe();
+        let first = outlook.wait_for(Option::is_some).await.ok().and_then(|first| first.clone());
+        let skew = first.as_ref().map(|first| first.store_time.duration_since(Timestamp::now()).unsigned_abs());
+        if let Some(skew) = skew.filter(|skew| *skew > TOLERATED_CLOCK_SKEW) {
+            tracing::warn!(
+                "this machine's clock is {} s off the state store's, so runs may start early or late",
+                skew.as_secs()
+            );
         }
-        pause = interval.max(rest_after(started));
+        if !first.as_ref().is_some_and(leads) {
+            tracing::info!("another controller leads; this one runs tasks, and stands by");
+            let _ = outlook.wait_for(|seen| seen.as_ref().is_some_and(leads)).await;
+            tracing::info!("this controller leads now");
+        }
     }
+}
+
+fn leads(outlook: &Outlook) -> bool {
+    outlook.place.rank == 0
 }
 
 /// A search for drift grows with the number of tasks, and must stay a small share of the work at any `--interval`.
 fn rest_after(started: Instant) -> Duration {
-    Duration::from_secs(600).min(started.elapsed() * 30)
+    Duration::from_secs(600).min(started.elapsed() * 200)
 }
 
 fn log(run: &Run) {

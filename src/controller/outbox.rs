@@ -23,6 +23,8 @@ pub const LAST_CHANCE: Duration = Duration::from_secs(2);
 
 pub struct Outbox<'a> {
     pub store: &'a Store,
+    /// The same store, for noting what was posted, which must be done even after the lease is lost.
+    pub receipts: &'a Store,
     pub posting: &'a Posting,
     pub environment: Option<&'a str>,
     pub public_url: Option<&'a str>,
@@ -36,29 +38,30 @@ enum Letter<'a> {
 }
 
 impl Outbox<'_> {
-    /// What goes where. When this changes, the statuses that are live are posted again.
-    pub fn address(&self) -> String {
+    /// Posts until `end`, and once more then if the process is to `stop`. What is left waits in the store.
+    pub async fn deliver(&self, end: &CancellationToken, stop: &CancellationToken) {
         let Posting { forge, topics, .. } = self.posting;
-        forge.as_ref().map(|forge| format!("{} {topics:?}", forge.name())).unwrap_or_default()
-    }
-
-    /// Posts until `stop`, and once more then. What is left waits in the store for the next start.
-    pub async fn deliver(&self, stop: &CancellationToken) {
+        // When this changes, the statuses that are live are posted again.
+        let address = forge.as_ref().map(|forge| format!("{} {topics:?}", forge.name())).unwrap_or_default();
         let posting = async {
+            end.run_until_cancelled(insist(|| self.store.direct_statuses_to(&address, Timestamp::now()))).await;
             loop {
-                let (changed, is_last) = (self.store.changed.notified(), stop.is_cancelled());
+                let (changed, is_last) = (self.store.changed.notified(), end.is_cancelled());
+                if is_last && !stop.is_cancelled() {
+                    return;
+                }
                 let pause = self.post_due().await.inspect_err(|error| tracing::error!("{error}"));
                 if is_last {
                     return;
                 }
-                let pause = pause.unwrap_or(SETTLE);
-                stop.run_until_cancelled(async { tokio::join!(timeout(POLL, changed), sleep(pause)) }).await;
+                let pause = pause.unwrap_or(POLL);
+                end.run_until_cancelled(async { tokio::join!(timeout(POLL, changed), sleep(pause)) }).await;
             }
         };
         // A post under way is let finish, or it would be made again after a restart.
         tokio::select! {
             () = posting => {}
-            () = async { stop.cancelled().await; sleep(LAST_CHANCE).await } => {}
+            () = async { end.cancelled().await; stop.cancelled().await; sleep(LAST_CHANCE).await } => {}
         }
     }
 
@@ -88,9 +91,7 @@ impl Outbox<'_> {
     async fn post_status(&self, outgoing: &Outgoing) -> Result<Option<ForgeError>, StoreError> {
         let Outgoing { commit, status, topic, pull, branch, .. } = outgoing;
         // It may have changed while those before it were posted, and the next round will have the new one.
-        if !self.store.is_still_wanted(outgoing).await? {
-            return Ok(None);
-        }
+        let Some(mark) = self.store.begin_post(outgoing).await? else { return Ok(None) };
         let context = topic.context(self.environment);
         if let Some(forge) = self.posting.forge.as_ref().filter(|_| self.posting.topics.contains(topic)) {
             let branch = if pull.is_some() { branch.as_ref() } else { self.branch.get() }.map(String::as_str);
@@ -98,11 +99,13 @@ impl Outbox<'_> {
             let subject = Subject { commit, branch, pull: *pull, link: overview.as_deref() };
             if let Err(error) = forge.post_status(subject, &context, status).await {
                 tracing::warn!("{context} on {commit:.7} could not be posted, and will be tried again: {error}");
-                return self.store.postpone(outgoing, after_backoff(outgoing.attempts)).await.map(|()| Some(error));
+                insist(|| self.receipts.postpone(outgoing, after_backoff(outgoing.attempts))).await;
+                return Ok(Some(error));
             }
         }
         tracing::info!("{context} on {commit:.7}: {}: {}", spelling(&status.light), status.description);
-        self.store.posted(outgoing, Timestamp::now()).await.map(|()| None)
+        insist(|| self.receipts.posted(outgoing, &mark, Timestamp::now())).await;
+        Ok(None)
     }
 
     async fn post_comment(
@@ -111,8 +114,12 @@ impl Outbox<'_> {
         outgoing: &OutgoingComment,
     ) -> Result<Option<ForgeError>, StoreError> {
         let OutgoingComment { pull, id, body, attempts } = outgoing;
+        self.store.check_lease().await?;
         match forge.put_comment(Comment { pull: *pull, id: *id, marker: &marker(self.environment), body }).await {
-            Ok(id) => self.store.comment_posted(outgoing, id).await.map(|()| None),
+            Ok(id) => {
+                insist(|| self.receipts.comment_posted(outgoing, id)).await;
+                Ok(None)
+            }
             Err(error) => {
                 tracing::warn!(
                     "the comment on pull request {pull} could not be posted, and will be tried again: {error}"
@@ -120,6 +127,14 @@ impl Outbox<'_> {
                 self.store.postpone_comment(outgoing, after_backoff(*attempts)).await.map(|()| Some(error))
             }
         }
+    }
+}
+
+/// Makes a write, however long the store is away.
+async fn insist<F: Future<Output = Result<(), StoreError>>>(write: impl Fn() -> F) {
+    while let Err(error) = write().await {
+        tracing::error!("{error}");
+        sleep(POLL).await;
     }
 }
 

@@ -139,7 +139,7 @@ impl Reconciler {
             Followed::Published(plan) => plan,
             Followed::Unhealed { serial } => return Ok(serial),
         };
-        // The store is taken over once. If someone takes it back, two controllers must not fight for it.
+        // The store is ours now.
         self.target.adopt = false;
         if is_new {
             desired.warnings.iter().take(MOST_LOGGED).for_each(|warning| tracing::warn!("{warning}"));

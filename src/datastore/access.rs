@@ -8,7 +8,7 @@ use crate::secrets::Secrets;
 #[derive(Debug, Clone, Default)]
 pub struct Access {
     pub root: DataRoot,
-    /// The state store's file, which no task may read.
+    /// The state store's file, which no task may read. Without one, the store is in PostgreSQL.
     pub state_file: Option<PathBuf>,
     pub secrets: Secrets,
     /// Set where queries are only planned, so that no file needs to be read to its end.

@@ -4,16 +4,19 @@ mod access;
 pub mod batch;
 mod catalog;
 mod constraints;
+mod datastores;
 mod files;
 mod mysql;
 mod pool;
 mod postgres;
 mod postgres_copy;
+mod seats;
 mod sqlite;
 mod stream;
 mod trino;
 
 use std::ops::ControlFlow;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -23,13 +26,16 @@ use futures::{Stream, StreamExt};
 pub use access::{Access, DataRoot};
 pub use catalog::{Column, ColumnKind, Table};
 pub use constraints::{Constraints, ForeignKey};
-pub use pool::{Datastore, Datastores, Limits, Rows};
+pub use datastores::Datastores;
+pub use pool::{Datastore, Limits, Rows};
 pub use postgres::AMBIENT_VARIABLES;
+pub use seats::Occupancy;
 pub use sqlite::create_sample_database;
 pub use stream::{ListQuery, Shape, stream_lists};
 
 use self::batch::BatchBuilder;
 use self::stream::Outlet;
+use crate::address::server_url;
 use crate::definition::{Engine, Resource};
 use crate::sql::NameError;
 use crate::value::Value;
@@ -125,7 +131,7 @@ trait Connection: Send {
 /// `address` is the resource's URL with its secrets filled in, or its path.
 async fn connect(resource: &Resource, address: &str, access: &Access) -> Result<Box<dyn Connection>, String> {
     match resource.spec.engine {
-        Engine::Postgres => postgres::connect(resource, address).await,
+        Engine::Postgres => postgres::connect(resource, address, access).await,
         Engine::Mysql => mysql::connect(resource, address).await,
         Engine::Trino => trino::connect(resource, address).await,
         Engine::Sqlite => sqlite::connect(resource, &access.resolve(address)?).await,
@@ -169,18 +175,8 @@ async fn feed<R>(
     Ok(Ending::Complete)
 }
 
-/// Parses a server's URL. A misspelt parameter is refused, since ignoring `sslmod=verify-full` would turn a guard off.
-fn server_url(address: &str, schemes: &[&str], parameters: &[&str]) -> Result<url::Url, String> {
-    let url = url::Url::parse(address)
-        .map_err(|error| format!("the URL is not valid ({error}); percent-encode a password in it"))?;
-    if !schemes.contains(&url.scheme()) {
-        return Err(format!("the URL must start with `{}://`", schemes[0]));
-    }
-    if url.query_pairs().any(|(key, _)| !parameters.contains(&&*key)) {
-        // The name is not repeated, since it may be the tail of a password with a `?` in it.
-        return Err(format!("the URL has an unknown parameter; the known ones are {}", parameters.join(", ")));
-    }
-    Ok(url)
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl From<sqlx::Error> for DatastoreError {

@@ -1,16 +1,18 @@
 //! Lends connections within `maxConnections`, and stops a query on the server when its time is up.
 
-use std::collections::HashMap;
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::future::{BoxFuture, join_all};
+use futures::future::{BoxFuture, OptionFuture};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Access, Connection, Constraints, DatastoreError, Ending, ListQuery, Outlet, Row, Shape, Sink, Table};
+use super::seats::{Seat, Seats};
+use super::{
+    Access, Connection, Constraints, DatastoreError, Ending, ListQuery, Outlet, Row, Shape, Sink, Table, lock,
+};
 use crate::definition::Resource;
 use crate::secrets::Revealed;
 use crate::sql::Dialect;
@@ -18,8 +20,7 @@ use crate::value::Value;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a ping, and for asking the server to stop a query.
-const ERRAND_TIMEOUT: Duration = Duration::from_secs(3);
-const LONGEST_IDLE: Duration = Duration::from_secs(90);
+pub(super) const ERRAND_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// When a query must stop.
 #[derive(Debug, Clone)]
@@ -39,33 +40,36 @@ pub struct Rows {
     pub rows: Vec<Vec<Value>>,
 }
 
-/// The open datastores, by resource.
-pub struct Datastores {
-    access: Arc<Access>,
-    open: Mutex<HashMap<String, Arc<Datastore>>>,
+/// The connections to one Resource.
+#[derive(Default)]
+pub(super) struct Pool {
+    pub seats: Arc<Seats>,
+    /// For lists that go at another datastore's pace. It leaves a seat for the rest, where there are two.
+    pub paced_seats: Arc<Seats>,
+    idle: Mutex<Vec<(Open, Instant)>>,
 }
 
 pub struct Datastore {
     pub resource: Arc<Resource>,
     access: Arc<Access>,
-    permits: Arc<Semaphore>,
-    idle: Mutex<Vec<(Open, Instant)>>,
+    pub(super) pool: Arc<Pool>,
+    /// Set for work beside the runs, which asks for one connection at a time.
+    turn: Option<Arc<Semaphore>>,
     last_refusal: Mutex<Option<(Instant, DatastoreError)>>,
 }
 
 struct Open {
     connection: Box<dyn Connection>,
+    /// The version that it was made for.
+    resource: Arc<Resource>,
     secrets: Revealed,
 }
 
 /// A connection that is in use.
 struct Lease {
     open: Open,
-    _permit: OwnedSemaphorePermit,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    _seat: Seat,
+    _turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Limits {
@@ -80,6 +84,15 @@ impl Limits {
         tokio::select! {
             () = self.cancel.cancelled() => DatastoreError::Cancelled,
             () = deadline => DatastoreError::Deadline,
+        }
+    }
+
+    /// Waits for `work`, unless the run ends first.
+    pub(super) async fn within_run<T>(&self, work: impl Future<Output = T>) -> Result<T, DatastoreError> {
+        tokio::select! {
+            biased;
+            reason = self.run_is_over() => Err(reason),
+            done = work => Ok(done),
         }
     }
 
@@ -121,49 +134,24 @@ fn is_at_rest<T>(result: &Result<(T, Ending), DatastoreError>) -> bool {
     matches!(result, Ok((_, Ending::Complete)) | Err(DatastoreError::Query(_) | DatastoreError::Name(_)))
 }
 
-impl Datastores {
-    pub fn new(access: Access) -> Self {
-        Self { access: Arc::new(access), open: Mutex::default() }
+impl Pool {
+    pub fn allow(&self, connections: u32) {
+        self.seats.set_limit(connections);
+        self.paced_seats.set_limit(connections.saturating_sub(1).max(1));
+        lock(&self.idle).truncate(connections.saturating_sub(self.seats.occupancy().taken) as usize);
     }
 
-    /// Connections are shared for as long as the resource's spec stays the same.
-    pub fn get(&self, resource: &Arc<Resource>) -> Arc<Datastore> {
-        let mut open = lock(&self.open);
-        if let Some(datastore) = open.get(resource.name()).filter(|datastore| datastore.resource.spec == resource.spec)
-        {
-            return datastore.clone();
-        }
-        let datastore = Arc::new(Datastore {
-            resource: resource.clone(),
-            access: self.access.clone(),
-            permits: Arc::new(Semaphore::new(resource.spec.max_connections as usize)),
-            idle: Mutex::default(),
-            last_refusal: Mutex::default(),
-        });
-        open.insert(resource.name().to_owned(), datastore.clone());
-        datastore
-    }
-
-    /// Closes the connections that nobody has used for a while.
-    pub async fn close_unused(&self) {
-        self.close_older_than(LONGEST_IDLE).await;
-    }
-
-    /// Says goodbye to every server, which would otherwise log a lost client.
-    pub async fn close(&self) {
-        self.close_older_than(Duration::ZERO).await;
-    }
-
-    async fn close_older_than(&self, age: Duration) {
-        let mut old = Vec::new();
-        for datastore in lock(&self.open).values() {
-            old.extend(lock(&datastore.idle).extract_if(.., |(_, since)| since.elapsed() >= age));
-        }
-        let _ = timeout(ERRAND_TIMEOUT, join_all(old.into_iter().map(|(open, _)| open.connection.close()))).await;
+    pub fn take_older_than(&self, age: Duration) -> Vec<Box<dyn Connection>> {
+        lock(&self.idle).extract_if(.., |(_, since)| since.elapsed() >= age).map(|(open, _)| open.connection).collect()
     }
 }
 
 impl Datastore {
+    pub(super) fn new(resource: Arc<Resource>, access: Arc<Access>, pool: Arc<Pool>, is_aside: bool) -> Self {
+        let turn = is_aside.then(|| Arc::new(Semaphore::new(1)));
+        Self { resource, access, pool, turn, last_refusal: Mutex::default() }
+    }
+
     pub fn dialect(&self) -> Dialect {
         self.resource.dialect()
     }
@@ -233,13 +221,8 @@ impl Datastore {
     }
 
     /// Streams a list, on a connection that was reserved. The time-out holds for each wait, not for the whole.
-    pub(super) async fn stream(
-        &self,
-        query: &ListQuery,
-        permit: OwnedSemaphorePermit,
-        limits: &Limits,
-    ) -> Result<(), DatastoreError> {
-        let mut lease = self.lease_with(permit, Instant::now(), limits).await?;
+    pub(super) async fn stream(&self, query: &ListQuery, seat: Seat, limits: &Limits) -> Result<(), DatastoreError> {
+        let mut lease = limits.within_run(self.lease_with(seat, Instant::now())).await??;
         tracing::debug!(target: "tallyline::sql", resource = self.resource.name(), "{}", query.sql);
         let (connection, outlet) = (&mut lease.open.connection, Outlet::new(query, self.access.rows_read.clone()));
         let stopper = connection.stopper();
@@ -248,51 +231,38 @@ impl Datastore {
         self.give_back(lease, result)
     }
 
-    /// Waits for the right to use so many connections.
-    pub(super) async fn reserve(&self, count: u32, limits: &Limits) -> Result<OwnedSemaphorePermit, DatastoreError> {
-        tokio::select! {
-            biased;
-            reason = limits.run_is_over() => Err(reason),
-            permit = self.permits.clone().acquire_many_owned(count) => permit.map_err(|_| DatastoreError::Cancelled),
-        }
-    }
-
     async fn lease(&self, limits: &Limits) -> Result<Lease, DatastoreError> {
         let asked = Instant::now();
-        self.lease_with(self.reserve(1, limits).await?, asked, limits).await
+        let lease = async {
+            let turn = OptionFuture::from(self.turn.clone().map(Semaphore::acquire_owned)).await.and_then(Result::ok);
+            let seat = self.pool.seats.take(1).await.remove(0);
+            // Boxed, since thousands may be waiting above, and only a few are ever here.
+            Ok(Lease { _turn: turn, ..Box::pin(self.lease_with(seat, asked)).await? })
+        };
+        limits.within_run(lease).await?
     }
 
-    async fn lease_with(
-        &self,
-        permit: OwnedSemaphorePermit,
-        asked: Instant,
-        limits: &Limits,
-    ) -> Result<Lease, DatastoreError> {
-        let lease = async {
-            while let Some((mut open, since)) = self.take_idle() {
-                if timeout(ERRAND_TIMEOUT, open.connection.is_usable(since.elapsed())).await == Ok(true) {
-                    return Ok(Lease { open, _permit: permit });
-                }
+    async fn lease_with(&self, seat: Seat, asked: Instant) -> Result<Lease, DatastoreError> {
+        while let Some((mut open, since)) = self.take_idle() {
+            if (Arc::ptr_eq(&open.resource, &self.resource) || open.resource.spec == self.resource.spec)
+                && timeout(ERRAND_TIMEOUT, open.connection.is_usable(since.elapsed())).await == Ok(true)
+            {
+                return Ok(Lease { open, _seat: seat, _turn: None });
             }
-            // Those who queued behind a failed attempt share its answer, instead of each waiting for their own.
-            if let Some((_, refusal)) = lock(&self.last_refusal).clone().filter(|(when, _)| *when > asked) {
-                return Err(refusal);
-            }
-            let open = self
-                .connect()
-                .await
-                .inspect_err(|refusal| *lock(&self.last_refusal) = Some((Instant::now(), refusal.clone())));
-            Ok(Lease { open: open?, _permit: permit })
-        };
-        tokio::select! {
-            biased;
-            reason = limits.run_is_over() => Err(reason),
-            lease = lease => lease,
         }
+        // Those who queued behind a failed attempt share its answer, instead of each waiting for their own.
+        if let Some((_, refusal)) = lock(&self.last_refusal).clone().filter(|(when, _)| *when > asked) {
+            return Err(refusal);
+        }
+        let open = self
+            .connect()
+            .await
+            .inspect_err(|refusal| *lock(&self.last_refusal) = Some((Instant::now(), refusal.clone())));
+        Ok(Lease { open: open?, _seat: seat, _turn: None })
     }
 
     fn take_idle(&self) -> Option<(Open, Instant)> {
-        lock(&self.idle).pop()
+        lock(&self.pool.idle).pop()
     }
 
     async fn connect(&self) -> Result<Open, DatastoreError> {
@@ -307,7 +277,7 @@ impl Datastore {
             .unwrap_or_default();
         let address = spec.path.as_ref().unwrap_or(&secrets.text);
         match timeout(CONNECT_TIMEOUT, super::connect(&self.resource, address, &self.access)).await {
-            Ok(Ok(connection)) => Ok(Open { connection, secrets }),
+            Ok(Ok(connection)) => Ok(Open { connection, resource: self.resource.clone(), secrets }),
             Ok(Err(reason)) => Err(refused(secrets.scrub(&reason))),
             Err(_) => Err(refused(format!("no answer in {} s", CONNECT_TIMEOUT.as_secs()))),
         }
@@ -319,8 +289,9 @@ impl Datastore {
             DatastoreError::Query(message) => DatastoreError::Query(lease.open.secrets.scrub(&message)),
             other => other,
         });
-        if is_reusable {
-            lock(&self.idle).push((lease.open, Instant::now()));
+        let seats = self.pool.seats.occupancy();
+        if is_reusable && seats.taken <= seats.limit {
+            lock(&self.pool.idle).push((lease.open, Instant::now()));
         }
         result
     }

@@ -6,16 +6,17 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use jiff::tz::TimeZone;
-use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow, PgSslMode, PgStatement};
+use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow, PgStatement};
 use sqlx::{
     AssertSqlSafe, Column as _, ConnectOptions, Connection as _, Executor, Row as _, SqlSafeStr, Statement, raw_sql,
 };
 
 use super::catalog::{self, Catalog};
 use super::{
-    Column, ColumnKind, Connection, Constraints, DatastoreError, Ending, Outlet, Row, STREAM_BACKSTOP, Shape, Sink,
-    TRUSTED_IDLE, Table, feed, postgres_copy, prepared_shape, reason, server_url,
+    Access, Column, ColumnKind, Connection, Constraints, DatastoreError, Ending, Outlet, Row, STREAM_BACKSTOP, Shape,
+    Sink, TRUSTED_IDLE, Table, feed, postgres_copy, prepared_shape, reason,
 };
+use crate::address::{parameter, postgres_url};
 use crate::definition::Resource;
 use crate::sql::Dialect;
 use crate::value::{Value, ValueType, parse_number, parse_time};
@@ -35,21 +36,6 @@ pub const AMBIENT_VARIABLES: &[&str] = &[
     "PGSSLROOTCERT",
     "PGSSLCERT",
     "PGSSLKEY",
-];
-
-const PARAMETERS: &[&str] = &[
-    "sslmode",
-    "sslrootcert",
-    "sslcert",
-    "sslkey",
-    "host",
-    "hostaddr",
-    "port",
-    "dbname",
-    "user",
-    "password",
-    "options",
-    "application_name",
 ];
 
 /// The object ids of the built-in types.
@@ -83,21 +69,22 @@ struct Postgres {
     is_out_of_step: bool,
 }
 
-pub(super) async fn connect(resource: &Resource, address: &str) -> Result<Box<dyn Connection>, String> {
-    let url = server_url(address, &["postgres", "postgresql"], PARAMETERS)?;
-    let has = |parameter: &str| url.query_pairs().any(|(key, _)| key == parameter);
+/// Finds a state store whose runs this user can read.
+const READABLE_STORE: &str = "SELECT 1 FROM pg_catalog.pg_class AS mark JOIN pg_catalog.pg_class AS runs USING (relnamespace) \
+    WHERE mark.relname = 'tallyline_format' AND runs.relname = 'runs' \
+    AND has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(runs.oid, 'SELECT')";
+
+pub(super) async fn connect(
+    resource: &Resource,
+    address: &str,
+    access: &Access,
+) -> Result<Box<dyn Connection>, String> {
+    let url = postgres_url(address, &[], "tallyline")?;
     let mut options =
         PgConnectOptions::from_url(&url).map_err(reason)?.statement_cache_capacity(1).disable_statement_logging();
-    if url.password().is_none() && !has("password") {
+    if url.password().is_none() && parameter(&url, "password").is_none() {
         // This overrides what the driver took from ~/.pgpass.
         options = options.password("");
-    }
-    if !has("application_name") {
-        options = options.application_name("tallyline");
-    }
-    // Whoever names a root certificate wants it checked, as libpq also assumes.
-    if has("sslrootcert") && matches!(options.get_ssl_mode(), PgSslMode::Prefer | PgSslMode::Require) {
-        options = options.ssl_mode(PgSslMode::VerifyCa);
     }
     if let Some(database) = &resource.spec.catalog {
         options = options.database(database);
@@ -109,7 +96,14 @@ pub(super) async fn connect(resource: &Resource, address: &str) -> Result<Box<dy
     if let Some(schema) = &resource.spec.schema {
         settings += &format!(" SET LOCAL search_path = {};", Dialect::Postgres.quote(schema));
     }
-    let connection = options.connect().await.map_err(reason)?;
+    let mut connection = options.connect().await.map_err(reason)?;
+    if access.state_file.is_none()
+        && !raw_sql(READABLE_STORE).fetch_all(&mut connection).await.map_err(reason)?.is_empty()
+    {
+        return Err(
+            "its user can read Tallyline's own state, which no task may: use another user or database".to_owned()
+        );
+    }
     Ok(Box::new(Postgres {
         connection,
         options,

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::batch::{Batch, BatchBuilder, Cell, Packer};
+use super::pool::Pool;
+use super::seats::Seat;
 use super::{Datastore, DatastoreError, Limits};
 
 /// What a query would return.
@@ -81,36 +83,58 @@ impl Outlet {
 /// Streams up to two queries. Only `Ok` says that the lists are whole: a channel also closes after a fault.
 pub async fn stream_lists(mut queries: Vec<ListQuery>, limits: &Limits) -> Result<(), DatastoreError> {
     let limits = &Limits { cancel: limits.cancel.child_token(), ..limits.clone() };
-    // Every run reserves in the order of the names, and all that it needs of one datastore at once.
+    // Where every run asks in the order of the names, two seldom wait for each other.
     queries.sort_by(|a, b| a.datastore.resource.name().cmp(b.datastore.resource.name()));
-    let mut permits = Vec::new();
-    for alike in queries.chunk_by(|a, b| Arc::ptr_eq(&a.datastore, &b.datastore)) {
-        let datastore = &alike[0].datastore;
-        let wanted = datastore.resource.spec.max_connections.min(alike.len() as u32);
-        let mut reserved = datastore.reserve(wanted, limits).await?;
-        permits.extend(std::iter::from_fn(|| reserved.split(1)));
-    }
+    let (mut seats, _paced) = limits.within_run(reserve(&queries)).await?;
     let mut running = Vec::new();
-    if permits.len() < queries.len()
-        && let (Some(first), Some(permit)) = (queries.pop(), permits.pop())
+    if seats.len() < queries.len()
+        && let (Some(first), Some(seat)) = (queries.pop(), seats.pop())
     {
         let (datastore, batches) = (first.datastore.clone(), first.batches.clone());
-        let spooled = spool(first, permit, limits).await?;
-        permits.push(datastore.reserve(1, limits).await?);
+        let spooled = spool(first, seat, limits).await?;
+        seats.extend(limits.within_run(datastore.pool.seats.take(1)).await?);
         running.push(AbortOnDropHandle::new(spawn_blocking(move || replay(spooled, &batches).map_err(no_room))));
     }
-    running.extend(queries.into_iter().zip(permits).map(|(query, permit)| start(query, permit, limits)));
+    running.extend(queries.into_iter().zip(seats).map(|(query, seat)| start(query, seat, limits)));
     let ends = running.into_iter().map(async |task| ended(task.await).inspect_err(|_| limits.cancel.cancel()));
     let faults = futures::future::join_all(ends).await.into_iter().filter_map(Result::err);
     // The fault of one side cancels the other.
     faults.min_by_key(|fault| *fault == DatastoreError::Cancelled).map_or(Ok(()), Err)
 }
 
+/// How long a connection to one datastore is kept idle for the sake of another's.
+const HOLD_WHILE_WAITING: Duration = Duration::from_millis(200);
+
+/// A seat for each query, or one for both where there is no more, and then the places among the paced.
+async fn reserve(queries: &[ListQuery]) -> (Vec<Seat>, Vec<Seat>) {
+    let pools: Vec<_> = queries.iter().map(|query| &query.datastore.pool).collect();
+    match pools[..] {
+        [left, right] if !Arc::ptr_eq(left, right) => {
+            let take = async |pool: &Pool| (pool.paced_seats.take(1).await, pool.seats.take(1).await);
+            // Waiting for each in turn keeps a slow datastore from tying up the other's connections.
+            let (mut first, mut second) = (left, right);
+            loop {
+                let (paced, mut seats) = take(first).await;
+                if let Ok((also_paced, more)) = timeout(HOLD_WHILE_WAITING, take(second)).await {
+                    seats.extend(more);
+                    if Arc::ptr_eq(first, right) {
+                        seats.reverse();
+                    }
+                    return (seats, paced.into_iter().chain(also_paced).collect());
+                }
+                (first, second) = (second, first);
+            }
+        }
+        [only, ..] => (only.seats.take(queries.len() as u32).await, Vec::new()),
+        [] => Default::default(),
+    }
+}
+
 type Streaming = AbortOnDropHandle<Result<(), DatastoreError>>;
 
-fn start(query: ListQuery, permit: OwnedSemaphorePermit, limits: &Limits) -> Streaming {
+fn start(query: ListQuery, seat: Seat, limits: &Limits) -> Streaming {
     let limits = limits.clone();
-    AbortOnDropHandle::new(tokio::spawn(async move { query.datastore.stream(&query, permit, &limits).await }))
+    AbortOnDropHandle::new(tokio::spawn(async move { query.datastore.stream(&query, seat, &limits).await }))
 }
 
 fn ended<T>(task: Result<Result<T, DatastoreError>, tokio::task::JoinError>) -> Result<T, DatastoreError> {
@@ -122,7 +146,7 @@ fn no_room(error: io::Error) -> DatastoreError {
 }
 
 /// With one connection for both lists, the first waits in a temporary file.
-async fn spool(query: ListQuery, permit: OwnedSemaphorePermit, limits: &Limits) -> Result<File, DatastoreError> {
+async fn spool(query: ListQuery, seat: Seat, limits: &Limits) -> Result<File, DatastoreError> {
     let (batches, mut received) = mpsc::channel::<Batch>(2);
     let mut write = move || {
         let (mut file, mut packed) = (BufWriter::new(tempfile::tempfile()?), Packer::default());
@@ -137,7 +161,7 @@ async fn spool(query: ListQuery, permit: OwnedSemaphorePermit, limits: &Limits) 
         file.into_inner().map_err(io::IntoInnerError::into_error)
     };
     let writing = spawn_blocking(move || write().map_err(no_room));
-    let (streamed, file) = tokio::join!(start(ListQuery { batches, ..query }, permit, limits), writing);
+    let (streamed, file) = tokio::join!(start(ListQuery { batches, ..query }, seat, limits), writing);
     let file = ended(file)?;
     ended(streamed).map(|()| file)
 }

@@ -57,7 +57,7 @@ pub async fn make_history(
     // The statuses of the first commit would only clutter the log.
     let live = repository.resolve(None)?.id;
     for status in store.outgoing().await?.iter().filter(|status| status.commit != live) {
-        store.posted(status, Timestamp::now()).await?;
+        store.posted(status, &store.begin_post(status).await?.unwrap_or_default(), Timestamp::now()).await?;
     }
     Ok(())
 }

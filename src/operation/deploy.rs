@@ -57,13 +57,8 @@ impl Target {
     ) -> Result<Self, Error> {
         let name = repository.name();
         let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path));
-        // A store that lies inside its repository moves with it.
-        let travels_along = real(&state.file).is_ok_and(|file| file.starts_with(&name));
-        let home = Home {
-            repository: if travels_along { ".".to_owned() } else { name },
-            path: repository.path.clone(),
-            environment,
-        };
+        let is_inside = state.file().is_some_and(|file| real(file).is_ok_and(|file| file.starts_with(&name)));
+        let home = Home { repository: name, path: repository.path.clone(), environment, is_inside };
         let given = data_root.map(|root| {
             root.canonicalize().map_err(|error| Error::Usage(format!("--data-root {}: {error}", root.display())))
         });

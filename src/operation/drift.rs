@@ -11,7 +11,6 @@ use tokio_util::sync::CancellationToken;
 use super::Error;
 use super::deploy::{Desired, Target};
 use super::inputs::{job, stand_in_for_unknown_values};
-use super::preview::narrowed;
 use crate::check::{self, Job};
 use crate::datastore::{Access, DataRoot, Datastores};
 use crate::definition::{Definition, Resources, Task, Used};
@@ -49,19 +48,20 @@ pub async fn find(
     target.check_store(store).await?;
     let (mut drift, deployment) = (against(&store.deployed().await?), store.deployment().await?);
     let root = target.data_root.clone().or(deployment.data_root.clone()).map_or(DataRoot::None, DataRoot::Confined);
-    let in_datastores = missing_names(&deployment, Access { root, ..access }, cancel).await;
+    let datastores = Datastores::new(Access { root, ..access });
+    let in_datastores = missing_names(&deployment, &datastores, cancel).await;
+    datastores.close().await;
     drift.extend(in_datastores.drift);
     if cancel.is_cancelled() { Err(Error::Interrupted) } else { Ok(Findings { drift, ..in_datastores }) }
 }
 
 /// Has the datastores plan the active tasks' queries, on one connection each. Nothing is scanned.
-pub async fn missing_names(deployment: &Deployment, access: Access, cancel: &CancellationToken) -> Findings {
-    let (datastores, resources) =
-        (Datastores::new(Access { plans_only: true, ..access }), narrowed(&deployment.resources, 1));
+pub async fn missing_names(deployment: &Deployment, datastores: &Datastores, cancel: &CancellationToken) -> Findings {
+    let (datastores, resources) = (datastores.for_planning(), &deployment.resources);
     let tasks = deployment.tasks.values().map(|published| &published.task);
     let tries = tasks
-        .filter(|task| should_have_its_tables(task, &resources))
-        .map(async |task| (task, check::try_queries(&planning_job(task, &resources), &datastores, cancel).await));
+        .filter(|task| should_have_its_tables(task, resources))
+        .map(async |task| (task, check::try_queries(&planning_job(task, resources), &datastores, cancel).await));
     let mut findings = Findings::default();
     for (task, faults) in futures::future::join_all(tries).await {
         let name = task.name().to_owned();
@@ -77,7 +77,6 @@ pub async fn missing_names(deployment: &Deployment, access: Access, cancel: &Can
             findings.unchecked.push(Unchecked { name, message });
         }
     }
-    datastores.close().await;
     findings
 }
 

@@ -60,7 +60,7 @@ impl Error {
     pub fn is_callers_fault(&self) -> bool {
         match self {
             Self::Usage(_) | Self::NotFound(_) | Self::Invalid(_) | Self::Refused(_) | Self::Undecided(_) => true,
-            Self::Store(error) => matches!(error, StoreError::Foreign(_)),
+            Self::Store(error) => matches!(error, StoreError::Foreign(_) | StoreError::NotEmpty(_)),
             Self::Source(error) => matches!(error, SourceError::BadPath(_)),
             _ => false,
         }

@@ -168,7 +168,7 @@ fn needed_by<'a>(
 }
 
 /// The same Resources with fewer connections, for work beside the scheduled runs.
-pub(super) fn narrowed(resources: &Resources, most_connections: u32) -> Arc<Resources> {
+fn narrowed(resources: &Resources, most_connections: u32) -> Arc<Resources> {
     let narrow = |(name, resource): (&String, &Arc<Resource>)| {
         let mut resource = Resource::clone(resource);
         resource.spec.max_connections = resource.spec.max_connections.min(most_connections);

@@ -43,11 +43,11 @@ pub async fn show(store: Option<&Store>, visit: &Visit) -> Result<Review, Error>
 pub async fn decide(store: Option<&Store>, visit: &Visit, ruling: Ruling) -> Result<Review, Error> {
     let (store, found) = find(store, visit).await?;
     let Ruling { choice, comment, revision } = ruling;
-    // Accepting the last row has already done what approving would.
-    if let (Choice::Approve, Some(Ending::Bypassed)) = (&choice, found.ending) {
-        return Ok(found);
-    }
     let signature = Signature { by: visit.reviewer.clone(), at: Timestamp::now(), comment };
+    // Accepting the last row has already done what approving would, so only the word is left to keep.
+    if let (Choice::Approve, Some(Ending::Bypassed)) = (&choice, found.ending) {
+        return Ok(store.amend_review(found.id, |review| review.approve(signature)).await?);
+    }
     let decided = store.decide(found.id, &visit.reviewer, signature.at, |Desk { review, correctable, seen }| {
         review.expect_seen(revision.unwrap_or(seen))?;
         match &choice {

@@ -48,7 +48,9 @@ pub async fn wait(
         datastores,
         grace: Duration::ZERO,
         on_recorded: |_| {},
+        outlook: Default::default(),
     };
+    store.join(&worker.id).await?;
     let stop = cancel.child_token();
     let waiting = async {
         let _stop_worker = stop.drop_guard_ref();
@@ -67,11 +69,7 @@ pub async fn wait(
         }
     };
     let (worked, waited) = tokio::join!(async { worker.work(&stop).await.inspect_err(|_| stop.cancel()) }, waiting);
-    worked?;
+    worked.and(store.retire(&worker.id).await)?;
     waited?;
-    let mut runs = Vec::new();
-    for id in ids {
-        runs.extend(store.run(*id).await?);
-    }
-    Ok(runs)
+    Ok(store.these_runs(ids).await?)
 }

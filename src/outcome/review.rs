@@ -200,6 +200,13 @@ impl Review {
         self.ending = Some(Ending::Rejected);
     }
 
+    /// Once it has ended, it keeps only the rows that its decisions covered, which they hold themselves.
+    pub fn drop_details(&mut self) {
+        if self.ending.is_some() {
+            (self.findings, self.since) = Default::default();
+        }
+    }
+
     /// The row that was named, or the only one.
     fn open_row(&self, named: Option<&str>) -> Result<String, Refusal> {
         let rows = || self.open_findings().map(|finding| finding.row.as_str());

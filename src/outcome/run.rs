@@ -119,6 +119,9 @@ pub struct Run {
     pub started_at: Option<Timestamp>,
     #[schemars(with = "Option<String>")]
     pub finished_at: Option<Timestamp>,
+    /// Whether its failing rows and its log are gone, since they were older than `--keep-details`.
+    #[serde(default)]
+    pub details_expired: bool,
     #[serde(flatten)]
     pub result: RunResult,
 }
@@ -158,8 +161,24 @@ impl Run {
             request,
             started_at: None,
             finished_at: None,
+            details_expired: false,
             result: RunResult::without_checks(State::Queued, None),
         }
+    }
+
+    pub fn started(self, at: Timestamp) -> Self {
+        Self { started_at: Some(at), result: RunResult::without_checks(State::Running, None), ..self }
+    }
+
+    /// Ends a run that could not be executed at all.
+    pub fn failed(self, why: String, at: Timestamp) -> Self {
+        Self { finished_at: Some(at), result: RunResult::without_checks(State::Failed, Some(why)), ..self }
+    }
+
+    /// Leaves the outcomes, values and counts.
+    pub fn drop_details(&mut self) {
+        self.result.checks.iter_mut().for_each(|check| check.sample = None);
+        (self.result.findings, self.result.kept, self.details_expired) = (None, None, true);
     }
 }
 

@@ -86,6 +86,9 @@ pub fn details(run: &Run) -> String {
         out.extend(check.sample.iter().map(|sample| sample_table(sample, check.actual.as_u64())));
     }
     out += &super::checklist::details(run);
+    if run.details_expired {
+        out += &format!("  {}\n", paint(DIM, "its failing rows and its log have expired"));
+    }
     out.extend(run.result.variables.iter().map(|(name, value)| {
         format!("  {}\n", paint(DIM, format!("exports {name} = {}", Value::from_json(value).quoted())))
     }));

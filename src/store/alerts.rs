@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
-use sqlx::{AnyConnection, query, query_as, query_scalar};
+use sqlx::{query, query_as, query_scalar};
 
-use super::{Deployment, Published, Store, StoreError, Write, anomalies, mutes, notices, read_all};
-use crate::definition::Kind;
+use super::bulk::cells;
+use super::{Deployment, Link, Published, Store, StoreError, Write, anomalies, mutes, notices, read_all};
+use crate::definition::{Kind, Policy};
 use crate::outcome::Run;
 use crate::outcome::alert::{Alert, Problem, Situation, has_passed};
 
@@ -14,7 +15,7 @@ impl Store {
     /// Puts in the outbox what the clock has made due: reminders, and what has outlasted a mute.
     pub async fn remind(&self, now: Timestamp) -> Result<(), StoreError> {
         let sql = "SELECT task FROM alerts WHERE due_at <= $1";
-        let due: Vec<String> = query_scalar(sql).bind(now.as_millisecond()).fetch_all(&self.pool).await?;
+        let due: Vec<String> = query_scalar(sql).bind(now.as_millisecond()).fetch_all(&mut self.read().await?).await?;
         if due.is_empty() {
             return Ok(());
         }
@@ -26,20 +27,42 @@ impl Store {
     }
 }
 
-/// Takes in a run that counts: first its anomalies, and then what is to be sent about them.
-pub(super) async fn take_in(write: &mut Write<'_>, run: &Run, now: Timestamp) -> Result<(), StoreError> {
+/// Takes in runs that count. Most are passes with nothing to end and nobody to tell, and those cost one query together.
+pub(super) async fn take_in(write: &mut Write<'_>, runs: &[&Run], now: Timestamp) -> Result<(), StoreError> {
     let deployment = write.deployment().await?;
-    let Some(published) = active(&deployment, &run.task) else { return Ok(()) };
+    let sql = "SELECT v.column1 FROM ({rows}) AS v WHERE EXISTS (SELECT 1 FROM alerts WHERE task = v.column1) \
+               OR EXISTS (SELECT 1 FROM anomalies WHERE task = v.column1 AND lasts = 1)";
+    let tasks = runs.iter().map(|run| cells![run.task.as_str()]).collect();
+    let troubled: BTreeSet<String> = write.bulk(sql, &[], tasks).await?.into_iter().map(|(task,)| task).collect();
+    for run in runs {
+        let Some(published) = active(&deployment, &run.task) else { continue };
+        let is_plain_pass = has_passed(run) && run.period.is_none() && run.kind != Kind::Checklist;
+        let wants_passes = served(&deployment, published).iter().any(|(_, policy)| policy.notify_on_success);
+        if !is_plain_pass || wants_passes || troubled.contains(&run.task) {
+            take_in_one(write, &deployment, published, run, now).await?;
+        }
+    }
+    Ok(())
+}
+
+/// First a run's anomalies, and then what is to be sent about them.
+async fn take_in_one(
+    write: &mut Write<'_>,
+    deployment: &Deployment,
+    published: &Published,
+    run: &Run,
+    now: Timestamp,
+) -> Result<(), StoreError> {
     anomalies::take_in(write, run, published, now).await?;
     // An earlier period that is rerun, or an earlier run that is approved, is no recovery from what the latest run met.
     if has_passed(run) && !deployment.notifiers.is_empty() {
         let sql = "SELECT document FROM runs WHERE id = (SELECT latest_run FROM tasks WHERE name = $1) AND id <> $2";
         let latest = read_all(query_scalar(sql).bind(&run.task).bind(run.id).fetch_all(&mut **write).await?)?.pop();
         if let Some(latest) = latest.filter(|latest| !has_passed(latest)) {
-            return update(write, &deployment, published, &latest, false, now).await;
+            return update(write, deployment, published, &latest, false, now).await;
         }
     }
-    update(write, &deployment, published, run, true, now).await
+    update(write, deployment, published, run, true, now).await
 }
 
 /// Updates a task's alerts after something other than a run has changed.
@@ -56,21 +79,29 @@ fn active<'a>(deployment: &'a Deployment, task: &str) -> Option<&'a Published> {
     deployment.tasks.get(task).filter(|published| !published.task.is_draft())
 }
 
+/// The Notifiers that serve a task, by name.
+fn served<'a>(
+    deployment: &'a Deployment,
+    Published { task, owner, .. }: &'a Published,
+) -> Vec<(&'a String, &'a Policy)> {
+    deployment.notifiers.iter().filter_map(|(name, it)| Some((name, it.policy_for(task, owner)?))).collect()
+}
+
 /// The run that a task's alerts rest on, if it has any.
-async fn basis(connection: &mut AnyConnection, task: &str) -> Result<Option<Run>, StoreError> {
+async fn basis(connection: &mut Link, task: &str) -> Result<Option<Run>, StoreError> {
     let sql = "SELECT document FROM runs WHERE id = (SELECT MAX(run) FROM alerts WHERE task = $1)";
     Ok(read_all(query_scalar(sql).bind(task).fetch_all(connection).await?)?.pop())
 }
 
 /// Removes a task's alerts, and returns them by Notifier.
-async fn take(write: &mut AnyConnection, task: &str) -> Result<HashMap<String, Alert>, StoreError> {
+async fn take(write: &mut Link, task: &str) -> Result<HashMap<String, Alert>, StoreError> {
     let sql = "DELETE FROM alerts WHERE task = $1 RETURNING notifier, document";
     let rows: Vec<(String, String)> = query_as(sql).bind(task).fetch_all(write).await?;
     rows.into_iter().map(|(notifier, document)| Ok((notifier, serde_json::from_str(&document)?))).collect()
 }
 
 async fn update(
-    write: &mut AnyConnection,
+    write: &mut Link,
     deployment: &Deployment,
     published: &Published,
     run: &Run,
@@ -79,8 +110,7 @@ async fn update(
 ) -> Result<(), StoreError> {
     let Published { task, owner, .. } = published;
     let mut alerts = take(write, task.name()).await?;
-    let served = deployment.notifiers.iter().filter_map(|(name, it)| Some((name, it.policy_for(task, owner)?)));
-    let served: Vec<_> = served.collect();
+    let served = served(deployment, published);
     if served.is_empty() {
         return Ok(());
     }
@@ -105,7 +135,7 @@ async fn update(
     Ok(())
 }
 
-async fn open_problems(connection: &mut AnyConnection, run: &Run) -> Result<Vec<Problem>, StoreError> {
+async fn open_problems(connection: &mut Link, run: &Run) -> Result<Vec<Problem>, StoreError> {
     let mut problems = Vec::new();
     if run.kind == Kind::Checklist {
         let sql = "SELECT document FROM reviews WHERE task = $1 AND deadline IS NOT NULL ORDER BY id DESC";

@@ -1,9 +1,9 @@
 //! Anomalies are written with the runs that find them, and with what people do about them.
 
 use jiff::Timestamp;
-use sqlx::{AnyConnection, AssertSqlSafe, query, query_scalar};
+use sqlx::{AssertSqlSafe, query, query_scalar};
 
-use super::{Published, Store, StoreError, alerts, period_key, read_all, standing};
+use super::{Link, Published, Store, StoreError, alerts, period_key, read_all, standing};
 use crate::definition::spelling;
 use crate::outcome::anomaly::{self, Anomaly, SignedAct};
 use crate::outcome::{Run, Span};
@@ -38,7 +38,7 @@ impl Store {
             .bind(filter.task.as_deref().unwrap_or_default())
             .bind(filter.before.unwrap_or(i64::MAX))
             .bind(i64::from(filter.limit));
-        read_all(documents.fetch_all(&self.pool).await?)
+        read_all(documents.fetch_all(&mut self.read().await?).await?)
     }
 
     pub async fn act_on_anomaly(&self, id: i64, act: SignedAct) -> Result<Acted, StoreError> {
@@ -59,7 +59,7 @@ impl Store {
 
 /// Opens, updates and resolves the anomalies of a run's period.
 pub(super) async fn take_in(
-    write: &mut AnyConnection,
+    write: &mut Link,
     run: &Run,
     published: &Published,
     now: Timestamp,
@@ -77,13 +77,13 @@ pub(super) async fn take_in(
 }
 
 /// A task's unacknowledged anomalies, newest first.
-pub(super) async fn open(connection: &mut AnyConnection, task: &str) -> Result<Vec<Anomaly>, StoreError> {
+pub(super) async fn open(connection: &mut Link, task: &str) -> Result<Vec<Anomaly>, StoreError> {
     let sql = "SELECT document FROM anomalies WHERE task = $1 AND is_closed = 0 AND status = 'open' ORDER BY id DESC";
     read_all(query_scalar(sql).bind(task).fetch_all(connection).await?)
 }
 
 /// No run could resolve the anomalies of a task that is archived or has become a draft.
-pub(super) async fn end_those_of_inactive_tasks(write: &mut AnyConnection, now: Timestamp) -> Result<(), StoreError> {
+pub(super) async fn end_those_of_inactive_tasks(write: &mut Link, now: Timestamp) -> Result<(), StoreError> {
     let sql =
         "SELECT document FROM anomalies WHERE lasts = 1 AND task NOT IN (SELECT name FROM tasks WHERE is_draft = 0)";
     for mut anomaly in read_all::<Anomaly>(query_scalar(sql).fetch_all(&mut *write).await?)? {
@@ -93,13 +93,13 @@ pub(super) async fn end_those_of_inactive_tasks(write: &mut AnyConnection, now: 
     Ok(())
 }
 
-async fn lasting(connection: &mut AnyConnection, task: &str, period: Option<Span>) -> Result<Vec<Anomaly>, StoreError> {
+async fn lasting(connection: &mut Link, task: &str, period: Option<Span>) -> Result<Vec<Anomaly>, StoreError> {
     let sql = "SELECT document FROM anomalies WHERE task = $1 AND period = $2 AND lasts = 1";
     read_all(query_scalar(sql).bind(task).bind(period_key(period)).fetch_all(connection).await?)
 }
 
 /// A failed period stops counting against `tallyline/results` once people have answered for it.
-async fn clear_if_answered(write: &mut AnyConnection, task: &str, period: Option<Span>) -> Result<(), StoreError> {
+async fn clear_if_answered(write: &mut Link, task: &str, period: Option<Span>) -> Result<(), StoreError> {
     if period.is_some() && anomaly::is_answered(&lasting(write, task, period).await?) {
         let sql = "DELETE FROM failed_periods WHERE task = $1 AND period = $2";
         query(sql).bind(task).bind(period_key(period)).execute(write).await?;
@@ -107,7 +107,7 @@ async fn clear_if_answered(write: &mut AnyConnection, task: &str, period: Option
     Ok(())
 }
 
-async fn save(write: &mut AnyConnection, anomaly: &Anomaly) -> Result<(), StoreError> {
+async fn save(write: &mut Link, anomaly: &Anomaly) -> Result<(), StoreError> {
     query(
         "INSERT INTO anomalies VALUES ($1, $2, $3, $4, $5, $6, $7) \
          ON CONFLICT (id) DO UPDATE SET status = $4, is_closed = $5, lasts = $6, document = $7",

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
-use sqlx::{AnyConnection, query, query_as, query_scalar};
+use sqlx::{query, query_as, query_scalar};
 
-use super::{Store, StoreError, time};
+use super::{Link, Store, StoreError, time};
 
 pub const DONE: &str = "done";
 
@@ -23,7 +23,7 @@ pub struct AuditRow {
 }
 
 pub(super) async fn add(
-    write: &mut AnyConnection,
+    write: &mut Link,
     who: &str,
     action: &str,
     request: &Json,
@@ -59,7 +59,7 @@ impl Store {
     pub async fn audit(&self, before: i64, limit: u32) -> Result<Vec<AuditRow>, StoreError> {
         let sql = "SELECT id, at, who, action, request, result FROM audit WHERE id < $1 ORDER BY id DESC LIMIT $2";
         let rows: Vec<(i64, i64, String, String, String, Option<String>)> =
-            query_as(sql).bind(before).bind(i64::from(limit)).fetch_all(&self.pool).await?;
+            query_as(sql).bind(before).bind(i64::from(limit)).fetch_all(&mut self.read().await?).await?;
         let entries = rows.into_iter().map(|(id, at, who, action, request, result)| {
             Ok(AuditRow { id, at: time(at), who, action, request: serde_json::from_str(&request)?, result })
         });

@@ -1,8 +1,6 @@
-//! How things stand, in brief, for the overview and for metrics.
+//! How a task stands, in one word, for the overview and for metrics.
 
-use sqlx::query_as;
-
-use super::{Store, StoreError, TaskRow};
+use super::TaskRow;
 use crate::definition::Status;
 use crate::outcome::Verdict;
 
@@ -18,14 +16,6 @@ pub enum Condition {
     NotRun,
     Passed,
     Draft,
-}
-
-pub struct Counts {
-    pub runs: i64,
-    pub queued: i64,
-    pub running: i64,
-    pub reviews: i64,
-    pub unposted: i64,
 }
 
 impl Condition {
@@ -62,14 +52,5 @@ impl TaskRow {
             Some(Verdict::Passed) => Condition::Passed,
             None => Condition::NotRun,
         }
-    }
-}
-
-impl Store {
-    pub async fn counts(&self) -> Result<Counts, StoreError> {
-        let sql = "SELECT last_run, (SELECT COUNT(*) - COUNT(worker) FROM queue), (SELECT COUNT(worker) FROM queue), \
-            (SELECT COUNT(*) FROM reviews WHERE deadline IS NOT NULL), (SELECT COUNT(*) FROM statuses WHERE next_attempt IS NOT NULL) FROM store";
-        let (runs, queued, running, reviews, unposted) = query_as(sql).fetch_one(&self.pool).await?;
-        Ok(Counts { runs, queued, running, reviews, unposted })
     }
 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use sqlx::{AnyConnection, query_as, query_scalar};
+use sqlx::{query_as, query_scalar};
 
-use super::{Store, StoreError, overrides, word};
+use super::{Link, Store, StoreError, overrides, word};
 use crate::definition::{Content, Definition, Key, Notifier, Resources, Task};
 use crate::plan::{Current, Deployed};
 
@@ -31,16 +31,17 @@ pub struct Published {
     pub owner: String,
     /// The tasks whose exports it reads.
     pub upstream: BTreeSet<String>,
+    pub resources: Vec<String>,
 }
 
 impl Store {
     /// What a plan is made against.
     pub async fn deployed(&self) -> Result<Deployed, StoreError> {
-        let mut snapshot = self.pool.begin().await?;
-        let serial = query_scalar("SELECT serial FROM store").fetch_one(&mut *snapshot).await?;
+        let mut snapshot = self.snapshot().await?;
+        let serial = query_scalar("SELECT serial FROM store").fetch_one(&mut snapshot).await?;
         let sql = "SELECT family, name, kind, version, content, hash, is_archived FROM deployed JOIN versions USING (family, name, version)";
         let rows: Vec<(String, String, String, i64, String, String, i64)> =
-            query_as(sql).fetch_all(&mut *snapshot).await?;
+            query_as(sql).fetch_all(&mut snapshot).await?;
         let current = rows.into_iter().map(|(family, name, kind, version, json, hash, is_archived)| {
             let (is_archived, is_intact) = (is_archived != 0, Content::hash_of(&json) == hash);
             Ok((
@@ -57,14 +58,14 @@ impl Store {
 
     /// The commit that was last published, and the one that a controller last published.
     pub async fn commits(&self) -> Result<Vec<String>, StoreError> {
-        commits(&mut *self.pool.acquire().await?).await
+        commits(&mut self.read().await?).await
     }
 
     pub async fn deployment(&self) -> Result<Arc<Deployment>, StoreError> {
-        self.deployment_in(&mut *self.pool.begin().await?).await
+        self.deployment_in(&mut self.snapshot().await?).await
     }
 
-    pub(super) async fn deployment_in(&self, transaction: &mut AnyConnection) -> Result<Arc<Deployment>, StoreError> {
+    pub(super) async fn deployment_in(&self, transaction: &mut Link) -> Result<Arc<Deployment>, StoreError> {
         let (serial, data_root): (i64, Option<String>) =
             query_as("SELECT serial, data_root FROM store").fetch_one(&mut *transaction).await?;
         let mut cached = self.deployment.lock().await;
@@ -79,7 +80,7 @@ impl Store {
     }
 }
 
-async fn commits(connection: &mut AnyConnection) -> Result<Vec<String>, StoreError> {
+async fn commits(connection: &mut Link) -> Result<Vec<String>, StoreError> {
     let sql = "SELECT published_commit, followed_commit FROM store";
     let (published, followed): (Option<String>, Option<String>) = query_as(sql).fetch_one(connection).await?;
     Ok(published.into_iter().chain(followed).collect())
@@ -111,9 +112,9 @@ fn read(rows: Vec<Row>) -> Deployment {
     for (name, version, commit, first_author, definition) in definitions {
         if let Definition::Task(task) = definition {
             let owner = task.metadata.owner.as_deref().map_or(first_author, Into::into);
-            deployment
-                .tasks
-                .insert(name, Published { upstream: task.upstream(&resources), task, version, commit, owner });
+            let (upstream, resources) =
+                (task.upstream(&resources), task.resource_names().into_iter().map(Into::into).collect());
+            deployment.tasks.insert(name, Published { upstream, resources, task, version, commit, owner });
         }
     }
     Deployment { resources: Arc::new(resources), ..deployment }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use sqlx::{AssertSqlSafe, query_as, query_scalar};
 
+use super::bulk::cells;
 use super::overrides::SUSPENDED;
 use super::standing::{IS_OVERDUE, overdue_before};
 use super::{Store, StoreError, time, word};
@@ -55,11 +56,24 @@ pub struct VersionRow {
     pub definition: Json,
 }
 
+/// Each run, and when it started if a live worker holds it.
+const RUNS: &str = "SELECT document, CASE WHEN alive_until > now THEN started_at END \
+    FROM runs LEFT JOIN queue ON run = runs.id LEFT JOIN workers ON workers.id = worker CROSS JOIN clock";
+
+/// `running` is never stored, so that no crash can leave a run in it.
+fn as_it_stands((document, started_at): (String, Option<i64>)) -> Result<Run, StoreError> {
+    let run: Run = serde_json::from_str(&document)?;
+    Ok(match started_at {
+        Some(at) => run.started(time(at)),
+        None => run,
+    })
+}
+
 impl Store {
     /// The tasks that are not archived, by name: all, or only one.
     pub async fn tasks(&self, only: Option<&str>, now: Timestamp) -> Result<Vec<TaskRow>, StoreError> {
         type Row = (String, Option<i64>, i64, Option<String>, Option<i64>);
-        let mut snapshot = self.pool.begin().await?;
+        let mut snapshot = self.snapshot().await?;
         let deployment = self.deployment_in(&mut snapshot).await?;
         let sql = format!(
             "SELECT name, next_slot, CASE WHEN {IS_OVERDUE} THEN 1 ELSE 0 END, latest_verdict, latest_run \
@@ -68,15 +82,15 @@ impl Store {
         let rows: Vec<Row> = query_as(AssertSqlSafe(sql))
             .bind(overdue_before(now))
             .bind(only.unwrap_or_default())
-            .fetch_all(&mut *snapshot)
+            .fetch_all(&mut snapshot)
             .await?;
         let periods: Vec<(String, i64)> =
-            query_as("SELECT task, period FROM failed_periods ORDER BY period").fetch_all(&mut *snapshot).await?;
+            query_as("SELECT task, period FROM failed_periods ORDER BY period").fetch_all(&mut snapshot).await?;
         let mut periods =
             itertools::Itertools::into_group_map(periods.into_iter().map(|(task, end)| (task, time(end))));
-        let suspended: Vec<String> = query_scalar(SUSPENDED).fetch_all(&mut *snapshot).await?;
+        let suspended: Vec<String> = query_scalar(SUSPENDED).fetch_all(&mut snapshot).await?;
         let in_review: Vec<String> =
-            query_scalar("SELECT task FROM reviews WHERE deadline IS NOT NULL").fetch_all(&mut *snapshot).await?;
+            query_scalar("SELECT task FROM reviews WHERE deadline IS NOT NULL").fetch_all(&mut snapshot).await?;
         let (suspended, in_review): (HashSet<_>, HashSet<_>) =
             (suspended.into_iter().collect(), in_review.into_iter().collect());
         let mut tasks = Vec::new();
@@ -106,7 +120,7 @@ impl Store {
 
     /// The name of every task that was ever published.
     pub async fn task_names(&self) -> Result<Vec<String>, StoreError> {
-        Ok(query_scalar("SELECT name FROM deployed WHERE family = 'task'").fetch_all(&self.pool).await?)
+        Ok(query_scalar("SELECT name FROM deployed WHERE family = 'task'").fetch_all(&mut self.read().await?).await?)
     }
 
     /// The versions of the task with this name, else of the Resource or Template, newest first.
@@ -115,7 +129,8 @@ impl Store {
                    WHERE name = $1 AND family = (SELECT family FROM deployed WHERE name = $1 ORDER BY family <> 'task', family LIMIT 1) \
                    AND version < $2 ORDER BY version DESC LIMIT $3";
         type Row = (i64, String, String, String, i64, Option<String>, String, String);
-        let rows: Vec<Row> = query_as(sql).bind(name).bind(before).bind(i64::from(limit)).fetch_all(&self.pool).await?;
+        let rows: Vec<Row> =
+            query_as(sql).bind(name).bind(before).bind(i64::from(limit)).fetch_all(&mut self.read().await?).await?;
         let versions = rows.into_iter().map(|(version, kind, commit, author, created_at, note, hash, content)| {
             let definition = serde_json::from_str(&content).unwrap_or(Json::String(content));
             Ok(VersionRow {
@@ -134,31 +149,35 @@ impl Store {
 
     /// The newest runs, of one task or of all.
     pub async fn runs(&self, task: Option<&str>, before: i64, limit: u32) -> Result<Vec<Run>, StoreError> {
-        let documents = match task {
-            Some(task) => {
-                query_scalar("SELECT document FROM runs WHERE task = $1 AND id < $2 ORDER BY id DESC LIMIT $3")
-                    .bind(task)
-            }
-            None => query_scalar("SELECT document FROM runs WHERE id < $1 ORDER BY id DESC LIMIT $2"),
-        };
-        let documents: Vec<String> = documents.bind(before).bind(i64::from(limit)).fetch_all(&self.pool).await?;
-        documents.iter().map(|document| Ok(serde_json::from_str(document)?)).collect()
+        let of_task = if task.is_some() { "runs.task = $1" } else { "$1 = ''" };
+        let sql = format!("{RUNS} WHERE {of_task} AND runs.id < $2 ORDER BY runs.id DESC LIMIT $3");
+        let rows = query_as(AssertSqlSafe(sql)).bind(task.unwrap_or_default()).bind(before).bind(i64::from(limit));
+        rows.fetch_all(&mut self.read().await?).await?.into_iter().map(as_it_stands).collect()
     }
 
     pub async fn run(&self, id: i64) -> Result<Option<Run>, StoreError> {
-        let document: Option<String> =
-            query_scalar("SELECT document FROM runs WHERE id = $1").bind(id).fetch_optional(&self.pool).await?;
-        Ok(document.map(|document| serde_json::from_str(&document)).transpose()?)
+        Ok(self.these_runs(&[id]).await?.pop())
+    }
+
+    /// Oldest first.
+    pub async fn these_runs(&self, ids: &[i64]) -> Result<Vec<Run>, StoreError> {
+        let (sql, ids) = (format!("{RUNS} WHERE runs.id IN ({{rows}})"), ids.iter().map(|id| cells![*id]).collect());
+        let rows = self.read().await?.bulk(&sql, &[], ids).await?;
+        let mut runs: Vec<Run> = rows.into_iter().map(as_it_stands).collect::<Result<_, _>>()?;
+        runs.sort_by_key(|run| run.id);
+        Ok(runs)
     }
 
     pub async fn run_log(&self, id: i64) -> Result<Vec<Sent>, StoreError> {
-        let queries: Option<String> =
-            query_scalar("SELECT queries FROM run_logs WHERE run = $1").bind(id).fetch_optional(&self.pool).await?;
+        let queries: Option<String> = query_scalar("SELECT queries FROM run_logs WHERE run = $1")
+            .bind(id)
+            .fetch_optional(&mut self.read().await?)
+            .await?;
         Ok(serde_json::from_str(queries.as_deref().unwrap_or("[]"))?)
     }
 
     /// The ids of the runs that are queued or running.
     pub async fn unfinished(&self) -> Result<Vec<i64>, StoreError> {
-        Ok(query_scalar("SELECT run FROM queue").fetch_all(&self.pool).await?)
+        Ok(query_scalar("SELECT run FROM queue").fetch_all(&mut self.read().await?).await?)
     }
 }

@@ -1,39 +1,60 @@
-use sqlx::{AnyConnection, Connection, Executor, query, query_scalar, raw_sql};
+use sqlx::{AssertSqlSafe, Executor, query, query_scalar};
 
-use super::StoreError;
+use super::{Link, Location, Store, StoreError};
 
 /// A released migration is never edited: add another.
-const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
+pub(super) const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+    include_str!("migrations/4.sql"),
+];
 
-/// Brings a store up to the current format, in one transaction.
-pub(super) async fn migrate(mut connection: AnyConnection) -> Result<(), StoreError> {
-    connection.execute("PRAGMA busy_timeout = 10000").await?;
-    if format(&mut connection).await? < MIGRATIONS.len() {
-        connection.execute("PRAGMA journal_mode = WAL").await?;
-        let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
-        // Another process may have migrated it meanwhile.
-        let done = format(&mut transaction).await?;
-        transaction.execute("CREATE TABLE IF NOT EXISTS tallyline_format (version BIGINT PRIMARY KEY)").await?;
-        for (index, migration) in MIGRATIONS.iter().enumerate().skip(done) {
-            raw_sql(*migration).execute(&mut *transaction).await?;
-            query("INSERT INTO tallyline_format VALUES ($1)").bind(index as i64 + 1).execute(&mut *transaction).await?;
+impl Store {
+    /// The number of migrations that the store has had.
+    pub(super) async fn format(&self, link: &mut Link) -> Result<usize, StoreError> {
+        let tables: Vec<String> = query_scalar(self.location.tables()).fetch_all(&mut *link).await?;
+        if tables.is_empty() {
+            return Ok(0);
+        } else if !tables.iter().any(|table| table == "tallyline_format") {
+            return Err(StoreError::Unusable(format!("{} holds other tables: name a new one", self.location)));
         }
-        transaction.commit().await?;
+        known_format(query_scalar("SELECT COALESCE(MAX(version), 0) FROM tallyline_format").fetch_one(link).await?)
     }
-    Ok(connection.close().await?)
+
+    /// Gives the store these migrations, in one transaction.
+    pub(super) async fn migrate(&self, migrations: &[&str]) -> Result<(), StoreError> {
+        if self.location.file().is_some() {
+            self.read().await?.execute("PRAGMA journal_mode = WAL").await?;
+        }
+        let mut write = self.write().await?;
+        if let Location::Postgres { schema, .. } = &*self.location {
+            make_schema(&mut write, schema).await?;
+        }
+        // Another process may have migrated it meanwhile.
+        let done = self.format(&mut write).await?;
+        write.execute("CREATE TABLE IF NOT EXISTS tallyline_format (version BIGINT PRIMARY KEY)").await?;
+        for (index, migration) in migrations.iter().enumerate().skip(done) {
+            write.execute(AssertSqlSafe(self.location.spell_migration(migration))).await?;
+            query("INSERT INTO tallyline_format VALUES ($1)").bind(index as i64 + 1).execute(&mut *write).await?;
+        }
+        write.commit().await
+    }
 }
 
-/// The number of migrations that the store has had.
-async fn format(connection: &mut AnyConnection) -> Result<usize, StoreError> {
-    let tables: Vec<String> =
-        query_scalar("SELECT name FROM sqlite_master WHERE type = 'table'").fetch_all(&mut *connection).await?;
-    if tables.is_empty() {
-        return Ok(0);
-    } else if !tables.iter().any(|table| table == "tallyline_format") {
-        return Err(StoreError::Unusable("the file is some other database: point `--state` at a new one".to_owned()));
-    }
-    let version: i64 =
-        query_scalar("SELECT COALESCE(MAX(version), 0) FROM tallyline_format").fetch_one(connection).await?;
+pub(super) fn known_format(version: i64) -> Result<usize, StoreError> {
     usize::try_from(version).ok().filter(|known| *known <= MIGRATIONS.len()).ok_or(StoreError::Newer(version))
+}
+
+async fn make_schema(write: &mut Link, schema: &str) -> Result<(), StoreError> {
+    let sql = "SELECT current_schema()::text, current_setting('server_encoding')";
+    let (current, encoding): (Option<String>, String) = sqlx::query_as(sql).fetch_one(&mut *write).await?;
+    if encoding != "UTF8" {
+        return Err(StoreError::Unusable(format!("its database must have the encoding UTF8, and has {encoding}")));
+    }
+    // `IF NOT EXISTS` would need the right to make schemas, even where an administrator has made this one.
+    if current.is_none() {
+        write.execute(AssertSqlSafe(format!("CREATE SCHEMA \"{schema}\""))).await?;
+    }
+    Ok(())
 }

@@ -1,11 +1,19 @@
-//! The state store: versions, runs, the queue and the outbox. All work is claimed through it.
+//! The state store, on SQLite or PostgreSQL: versions, runs, the queue and the outbox. All work is claimed through it.
 
 mod alerts;
 mod anomalies;
 mod audit;
+mod backend;
+mod bulk;
+mod claim;
 mod condition;
+mod copy;
 mod deployment;
 mod history;
+mod lease;
+mod link;
+mod load;
+mod location;
 mod migrate;
 mod mutes;
 mod notices;
@@ -15,7 +23,10 @@ mod overrides;
 mod publish;
 mod pulls;
 mod queue;
+mod record;
+mod retention;
 mod review;
+mod seats;
 mod standing;
 mod sync;
 mod tokens;
@@ -28,24 +39,29 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
-use sqlx::{Any, AnyConnection, AnyPool, Transaction};
+use sqlx::AnyPool;
 use tokio::sync::{Mutex, MutexGuard, Notify};
 
 pub use anomalies::{Acted, AnomalyFilter};
 pub use audit::{AuditRow, DONE};
+pub use claim::{Claimed, Room, Rooms};
 pub use condition::Condition;
+pub use copy::Copied;
 pub use deployment::{Deployment, Published};
 pub use history::{TaskRow, VersionRow};
+pub use lease::{LEASE, Outlook, Place, WorkerId};
+pub use load::{BEHIND_AFTER, Load};
+pub use location::Location;
 pub use notices::{Batch, SENDING_LEASE};
-pub use open::Location;
 pub use outbox::Outgoing;
 pub use publish::{Home, Publication};
 pub use pulls::{KnownPull, OutgoingComment, PullReport};
-pub use queue::{Claimed, LEASE, WorkerId};
 pub use review::Desk;
+pub use seats::Seating;
 pub use sync::Sync;
 pub use tokens::{SIGN_IN_LASTS, TokenRow};
 
+use self::link::Link;
 pub use crate::outcome::anomaly::Anomaly as AnomalyRow;
 
 #[derive(Debug, thiserror::Error)]
@@ -62,60 +78,90 @@ pub enum StoreError {
     StalePlan,
     #[error("the state store belongs to {0}: use another `--state`, or pass `--adopt` to take it over")]
     Foreign(Home),
+    #[error("this process was silent for longer than its lease, so its work has been handed on")]
+    LeaseLost,
+    #[error("{0} is in use as a state store already: copy to a new file or schema")]
+    NotEmpty(String),
 }
 
+#[derive(Clone)]
 pub struct Store {
     pool: AnyPool,
+    location: Arc<Location>,
     /// Writers in one process take turns here, since SQLite would make them poll.
-    writing: Mutex<()>,
-    deployment: Mutex<Arc<Deployment>>,
+    writing: Arc<Mutex<()>>,
+    deployment: Arc<Mutex<Arc<Deployment>>>,
     /// Told after each write of this process.
-    pub changed: Notify,
+    pub changed: Arc<Notify>,
+    /// If set, nothing is written once this worker has lost its lease.
+    holder: Option<WorkerId>,
 }
 
 /// A transaction that is the only writer.
 struct Write<'a> {
-    transaction: Transaction<'static, Any>,
+    link: Link,
     store: &'a Store,
     _turn: MutexGuard<'a, ()>,
 }
 
 impl Store {
-    async fn write(&self) -> Result<Write<'_>, StoreError> {
-        let turn = self.writing.lock().await;
-        Ok(Write { transaction: self.pool.begin_with("BEGIN IMMEDIATE").await?, store: self, _turn: turn })
+    /// For statements that each stand alone.
+    async fn read(&self) -> Result<Link, StoreError> {
+        Ok(Link::new(self.pool.acquire().await?))
     }
 
-    /// Folds the write-ahead log into the store's file.
+    async fn snapshot(&self) -> Result<Link, StoreError> {
+        self.read().await?.begin(self.location.begin_snapshot()).await
+    }
+
+    async fn write(&self) -> Result<Write<'_>, StoreError> {
+        let turn = self.writing.lock().await;
+        let mut link = self.read().await?.begin(&self.location.begin_write()).await?;
+        if let Some(holder) = &self.holder {
+            holder.check_lease(&mut link).await?;
+        }
+        Ok(Write { link, store: self, _turn: turn })
+    }
+
+    /// Folds SQLite's write-ahead log into the store's file, or says goodbye to the server.
     pub async fn close(&self) {
-        self.pool.close().await;
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(5), self.pool.close()).await;
     }
 }
 
 impl Write<'_> {
     /// Not for a transaction that publishes: what it reads is cached, though it might be rolled back.
     async fn deployment(&mut self) -> Result<Arc<Deployment>, StoreError> {
-        self.store.deployment_in(&mut self.transaction).await
+        self.store.deployment_in(&mut self.link).await
     }
 
     async fn commit(self) -> Result<(), StoreError> {
-        self.transaction.commit().await?;
+        self.link.commit().await?;
         self.store.changed.notify_waiters();
         Ok(())
     }
 }
 
 impl Deref for Write<'_> {
-    type Target = AnyConnection;
+    type Target = Link;
 
-    fn deref(&self) -> &AnyConnection {
-        &self.transaction
+    fn deref(&self) -> &Link {
+        &self.link
     }
 }
 
 impl DerefMut for Write<'_> {
-    fn deref_mut(&mut self) -> &mut AnyConnection {
-        &mut self.transaction
+    fn deref_mut(&mut self) -> &mut Link {
+        &mut self.link
+    }
+}
+
+impl StoreError {
+    fn at(self, location: &Location) -> Self {
+        match self {
+            Self::Unusable(reason) => Self::Unusable(format!("{location}: {reason}")),
+            other => other,
+        }
     }
 }
 
@@ -124,11 +170,20 @@ impl From<sqlx::Error> for StoreError {
         const SQLITE_BUSY: u32 = 5;
         const SQLITE_IOERR: u32 = 10;
         const SQLITE_FULL: u32 = 13;
-        let Some(cause) = error.as_database_error() else { return Self::Unusable(error.to_string()) };
-        match cause.code().and_then(|code| code.parse::<u32>().ok()).map(|extended| extended & 0xff) {
-            Some(SQLITE_BUSY) => Self::Locked,
-            Some(SQLITE_FULL) => Self::Full,
-            Some(SQLITE_IOERR) => Self::Unusable(format!("{}; its disk or quota may be full", cause.message())),
+        const POSTGRES_LOCKED: &str = "55P03";
+        const POSTGRES_FULL: &str = "53100";
+        let cause = match error {
+            sqlx::Error::Database(cause) => cause,
+            sqlx::Error::Io(error) => return Self::Unusable(error.to_string()),
+            sqlx::Error::PoolTimedOut => return Self::Unusable("no connection to it could be had in time".to_owned()),
+            other => return Self::Unusable(other.to_string()),
+        };
+        let code = cause.code().unwrap_or_default();
+        // PostgreSQL's codes have five characters, and SQLite's fewer.
+        match (&*code, code.parse::<u32>().ok().filter(|_| code.len() < 5).map(|extended| extended & 0xff)) {
+            (POSTGRES_LOCKED, _) | (_, Some(SQLITE_BUSY)) => Self::Locked,
+            (POSTGRES_FULL, _) | (_, Some(SQLITE_FULL)) => Self::Full,
+            (_, Some(SQLITE_IOERR)) => Self::Unusable(format!("{}; its disk or quota may be full", cause.message())),
             _ => Self::Unusable(cause.message().to_owned()),
         }
     }

@@ -1,16 +1,16 @@
 //! Mutes, with who asked and why.
 
 use jiff::Timestamp;
-use sqlx::{AnyConnection, query, query_as};
+use sqlx::{query, query_as};
 
-use super::{Store, StoreError, Write, alerts};
+use super::{Link, Store, StoreError, Write, alerts};
 use crate::definition::Task;
 use crate::outcome::mute::{Lifting, Mute, Target};
 
 impl Store {
     /// Those in force, the first to end first.
     pub async fn mutes(&self, now: Timestamp) -> Result<Vec<Mute>, StoreError> {
-        Ok(in_force(&mut *self.pool.acquire().await?, now).await?.into_iter().map(|(_, mute)| mute).collect())
+        Ok(in_force(&mut self.read().await?, now).await?.into_iter().map(|(_, mute)| mute).collect())
     }
 
     pub async fn mute(&self, mutes: &[Mute], now: Timestamp) -> Result<(), StoreError> {
@@ -44,16 +44,12 @@ impl Store {
 }
 
 /// When the last of the mutes that cover a task ends.
-pub(super) async fn until(
-    write: &mut AnyConnection,
-    task: &Task,
-    now: Timestamp,
-) -> Result<Option<Timestamp>, StoreError> {
+pub(super) async fn until(write: &mut Link, task: &Task, now: Timestamp) -> Result<Option<Timestamp>, StoreError> {
     let mutes = in_force(write, now).await?;
     Ok(mutes.iter().filter(|(_, mute)| mute.target.covers(task)).map(|(_, mute)| mute.until).max())
 }
 
-async fn in_force(connection: &mut AnyConnection, now: Timestamp) -> Result<Vec<(i64, Mute)>, StoreError> {
+async fn in_force(connection: &mut Link, now: Timestamp) -> Result<Vec<(i64, Mute)>, StoreError> {
     let sql = "SELECT id, document FROM mutes WHERE ends_at > $1 ORDER BY ends_at";
     let rows: Vec<(i64, String)> = query_as(sql).bind(now.as_millisecond()).fetch_all(connection).await?;
     rows.iter().map(|(id, document)| Ok((*id, serde_json::from_str(document)?))).collect()

@@ -1,9 +1,9 @@
 //! The outbox of notifications. Each Notifier has a line of its own, which is gathered into messages and sent in order.
 
 use jiff::{SignedDuration, Timestamp};
-use sqlx::{AnyConnection, query, query_as, query_scalar};
+use sqlx::{query, query_as, query_scalar};
 
-use super::{Store, StoreError, read_all, time};
+use super::{Link, Store, StoreError, read_all, time};
 use crate::outcome::alert::Notice;
 
 /// A notice waits this long for others with the same cause.
@@ -25,12 +25,7 @@ pub struct Batch {
     pub notices: Vec<Notice>,
 }
 
-pub(super) async fn add(
-    write: &mut AnyConnection,
-    notifier: &str,
-    notice: &Notice,
-    now: Timestamp,
-) -> Result<(), StoreError> {
+pub(super) async fn add(write: &mut Link, notifier: &str, notice: &Notice, now: Timestamp) -> Result<(), StoreError> {
     query("INSERT INTO notices VALUES ($1, COALESCE((SELECT MAX(position) FROM notices WHERE notifier = $1), 0) + 1, $2, NULL, 0, $3, $4)")
         .bind(notifier)
         .bind(now.as_millisecond())
@@ -41,7 +36,7 @@ pub(super) async fn add(
     Ok(())
 }
 
-pub(super) async fn drop_those_of_archived_notifiers(write: &mut AnyConnection) -> Result<(), StoreError> {
+pub(super) async fn drop_those_of_archived_notifiers(write: &mut Link) -> Result<(), StoreError> {
     let sql = "DELETE FROM notices WHERE notifier IN (SELECT name FROM deployed WHERE family = 'notifier' AND is_archived = 1)";
     query(sql).execute(write).await?;
     Ok(())
@@ -49,7 +44,7 @@ pub(super) async fn drop_those_of_archived_notifiers(write: &mut AnyConnection) 
 
 /// The message id, time and attempts of the first notice in a Notifier's line, if it is to be sent now.
 async fn due(
-    connection: &mut AnyConnection,
+    connection: &mut Link,
     notifier: &str,
     now: Timestamp,
 ) -> Result<Option<(Option<String>, i64, i64)>, StoreError> {
@@ -63,7 +58,7 @@ async fn due(
 impl Store {
     /// Takes a Notifier's next message under a lease, if one is due.
     pub async fn claim_batch(&self, notifier: &str, now: Timestamp) -> Result<Option<Batch>, StoreError> {
-        if due(&mut *self.pool.acquire().await?, notifier, now).await?.is_none() {
+        if due(&mut self.read().await?, notifier, now).await?.is_none() {
             return Ok(None);
         }
         let mut write = self.write().await?;

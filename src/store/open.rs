@@ -1,69 +1,90 @@
+//! Opens a store, or makes one.
+
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
-use sqlx::{ConnectOptions, Executor};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor};
 
-use super::{Store, StoreError};
+use super::link::patiently;
+use super::migrate::MIGRATIONS;
+use super::{Location, Store, StoreError};
 
-/// Where a store is: `sqlite://PATH`.
-#[derive(Debug, Clone)]
-pub struct Location {
-    pub file: PathBuf,
-}
-
-impl FromStr for Location {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.strip_prefix("sqlite://").or(text.strip_prefix("sqlite:")) {
-            None if text.contains("://") => Err("the state store must be `sqlite://PATH`"),
-            path => match path.unwrap_or(text) {
-                "" => Err("the state store needs a path"),
-                path => Ok(Self { file: path.into() }),
-            },
-        }
-    }
-}
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A firewall or a restart may have ended a connection that has lain idle for longer.
+const TRUSTED_IDLE: Duration = Duration::from_secs(5);
 
 impl Store {
     /// Opens a store, and makes it if there is none.
     pub async fn create(location: &Location) -> Result<Self, StoreError> {
-        make_private(&location.file)
-            .map_err(|error| StoreError::Unusable(format!("{}: {error}", location.file.display())))?;
-        Self::connect(location).await
+        if let Some(file) = location.file() {
+            make_private(file).map_err(|error| StoreError::Unusable(format!("{location}: {error}")))?;
+        }
+        let (store, format) = Self::connect(location).await?;
+        store.brought_up_from(format).await
     }
 
     /// Opens a store if there is one.
     pub async fn open(location: &Location) -> Result<Option<Self>, StoreError> {
-        match location.file.try_exists() {
-            Ok(true) => Self::connect(location).await.map(Some),
-            Ok(false) => Ok(None),
-            Err(error) => Err(StoreError::Unusable(format!("{}: {error}", location.file.display()))),
+        let exists = location.file().map_or(Ok(true), Path::try_exists);
+        if !exists.map_err(|error| StoreError::Unusable(format!("{location}: {error}")))? {
+            return Ok(None);
+        }
+        match Self::connect(location).await? {
+            (store, 0) => {
+                store.close().await;
+                Ok(None)
+            }
+            (store, format) => store.brought_up_from(format).await.map(Some),
         }
     }
 
-    async fn connect(location: &Location) -> Result<Self, StoreError> {
+    async fn brought_up_from(self, format: usize) -> Result<Self, StoreError> {
+        if format < MIGRATIONS.len() {
+            self.migrate(MIGRATIONS).await?;
+        }
+        Ok(self)
+    }
+
+    /// Gives the store's format too, and changes nothing.
+    pub(super) async fn connect(location: &Location) -> Result<(Self, usize), StoreError> {
         sqlx::any::install_default_drivers();
-        let path = location.file.to_string_lossy();
-        let options = AnyConnectOptions::from_str(&format!("sqlite:{}", utf8_percent_encode(&path, NON_ALPHANUMERIC)))?;
-        let pool =
-            AnyPoolOptions::new().max_connections(4).test_before_acquire(false).after_connect(|connection, _| {
-                Box::pin(async {
-                    connection.execute("PRAGMA busy_timeout = 10000; PRAGMA synchronous = FULL").await.map(drop)
-                })
+        let url = match location {
+            Location::Sqlite(file) => {
+                format!("sqlite:{}", utf8_percent_encode(&file.to_string_lossy(), NON_ALPHANUMERIC))
+            }
+            Location::Postgres { url, .. } => url.to_string(),
+        };
+        let options = AnyConnectOptions::from_str(&url)?.disable_statement_logging();
+        // The pool would keep trying a store that it can't reach, and then hide the cause.
+        let reach = async { patiently(options.connect()).await??.close().await };
+        reach.await.map_err(|error| StoreError::from(error).at(location))?;
+
+        let settings = location.session_settings();
+        let mut pool =
+            AnyPoolOptions::new().max_connections(4).test_before_acquire(false).after_connect(move |link, _| {
+                let settings = AssertSqlSafe(settings.clone());
+                Box::pin(async { link.execute(settings).await.map(drop) })
             });
-        // The pool would retry a file that it can't open for half a minute, and then hide the cause.
-        let options = options.disable_statement_logging();
-        super::migrate::migrate(options.connect().await?).await?;
-        Ok(Self {
+        if location.is_shared() {
+            pool = pool.max_connections(8).acquire_timeout(CONNECT_TIMEOUT).before_acquire(|link, about| {
+                Box::pin(async move { Ok(about.idle_for < TRUSTED_IDLE || link.ping().await.is_ok()) })
+            });
+        }
+        let store = Self {
             pool: pool.connect_lazy_with(options),
-            writing: Default::default(),
-            deployment: Default::default(),
-            changed: Default::default(),
-        })
+            location: Arc::new(location.clone()),
+            writing: Arc::default(),
+            deployment: Arc::default(),
+            changed: Arc::default(),
+            holder: None,
+        };
+        let format = store.format(&mut store.read().await?).await?;
+        Ok((store, format))
     }
 }
 

@@ -1,9 +1,9 @@
 //! Statuses are written with their cause, and posted afterwards until the forge has them.
 
 use jiff::{SignedDuration, Timestamp};
-use sqlx::{AnyConnection, query, query_as, query_scalar};
+use sqlx::{query, query_as, query_scalar};
 
-use super::{Store, StoreError, time, word};
+use super::{Link, Store, StoreError, time, word};
 use crate::definition::spelling;
 use crate::outcome::status::{CommitStatus, Topic};
 
@@ -23,8 +23,15 @@ pub struct Outgoing {
     pub branch: Option<String>,
 }
 
+impl Outgoing {
+    /// As the column `posted` has it.
+    fn text(&self) -> String {
+        spelling(&self.status.light) + &self.status.description
+    }
+}
+
 pub(super) async fn set(
-    write: &mut AnyConnection,
+    write: &mut Link,
     commit: &str,
     topic: Topic,
     status: &CommitStatus,
@@ -48,7 +55,7 @@ pub(super) async fn set(
 
 /// A commit that is replaced before its runs end gets no more results, so it must not stay pending, nor turn green.
 pub(super) async fn end_pending(
-    write: &mut AnyConnection,
+    write: &mut Link,
     commit: &str,
     topic: Topic,
     status: &CommitStatus,
@@ -82,7 +89,7 @@ impl Store {
         let sql = "SELECT commit_id, topic, light, description, attempts, next_attempt, pull, branch FROM statuses \
                    WHERE next_attempt IS NOT NULL ORDER BY next_attempt, topic DESC LIMIT 100";
         type Row = (String, String, String, String, i64, i64, Option<i64>, Option<String>);
-        let rows: Vec<Row> = query_as(sql).fetch_all(&self.pool).await?;
+        let rows: Vec<Row> = query_as(sql).fetch_all(&mut self.read().await?).await?;
         let outgoing =
             rows.into_iter().map(|(commit, topic, light, description, attempts, next_attempt, pull, branch)| {
                 let status = CommitStatus { light: word(light)?, description };
@@ -99,24 +106,37 @@ impl Store {
         outgoing.collect()
     }
 
-    pub async fn is_still_wanted(&self, outgoing: &Outgoing) -> Result<bool, StoreError> {
-        let sql = "SELECT light || description FROM statuses WHERE commit_id = $1 AND topic = $2";
-        let wanted: String =
-            query_scalar(sql).bind(&outgoing.commit).bind(spelling(&outgoing.topic)).fetch_one(&self.pool).await?;
-        Ok(wanted == spelling(&outgoing.status.light) + &outgoing.status.description)
+    /// Notes that what the forge holds is about to be unknown, so that a crash can't hide a post. It gives a mark for
+    /// [`Self::posted`], unless the status has changed since it was read.
+    pub async fn begin_post(&self, outgoing: &Outgoing) -> Result<Option<String>, StoreError> {
+        let (mut write, mark) = (self.write().await?, uuid::Uuid::new_v4().to_string());
+        let marked = query(
+            "UPDATE statuses SET posted = $4 \
+             WHERE commit_id = $1 AND topic = $2 AND light || description = $3 AND next_attempt IS NOT NULL",
+        )
+        .bind(&outgoing.commit)
+        .bind(spelling(&outgoing.topic))
+        .bind(outgoing.text())
+        .bind(&mark)
+        .execute(&mut *write)
+        .await?;
+        write.link.commit().await.map(|()| (marked.rows_affected() > 0).then_some(mark))
     }
 
-    /// Notes what the forge was told. If the status has changed meanwhile, it stays in the outbox.
-    pub async fn posted(&self, sent: &Outgoing, now: Timestamp) -> Result<(), StoreError> {
+    /// Notes what the forge was told. The status stays in the outbox if it has changed meanwhile, or if another
+    /// controller has posted it too, since either post may have come last.
+    pub async fn posted(&self, sent: &Outgoing, mark: &str, now: Timestamp) -> Result<(), StoreError> {
         let mut write = self.write().await?;
         query(
-            "UPDATE statuses SET posted = $3, attempts = 0, next_attempt = CASE WHEN light || description = $3 THEN NULL ELSE $4 END \
+            "UPDATE statuses SET attempts = 0, posted = CASE WHEN posted = $5 THEN $3 END, \
+               next_attempt = CASE WHEN posted = $5 AND light || description = $3 THEN NULL ELSE $4 END \
              WHERE commit_id = $1 AND topic = $2",
         )
         .bind(&sent.commit)
         .bind(spelling(&sent.topic))
-        .bind(spelling(&sent.status.light) + &sent.status.description)
+        .bind(sent.text())
         .bind(now.as_millisecond())
+        .bind(mark)
         .execute(&mut *write)
         .await?;
         write.commit().await

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use sqlx::{AnyConnection, query, query_as, query_scalar};
+use sqlx::{query, query_as, query_scalar};
 
 use super::publish::{Origin, add_version, renew};
-use super::{Store, StoreError, standing, sync};
+use super::{Link, Store, StoreError, standing, sync};
 use crate::definition::{Content, Family, Key, Task, spelling};
 use crate::plan::drift::{Hold, Override, OverrideAction};
 
@@ -13,7 +13,7 @@ use crate::plan::drift::{Hold, Override, OverrideAction};
 pub(super) const SUSPENDED: &str = "SELECT task FROM overrides WHERE in_force = 1 AND action = 'suspend'";
 
 /// Each task that has overrides in force.
-pub(super) async fn holds(connection: &mut AnyConnection) -> Result<Vec<(Key, Hold)>, StoreError> {
+pub(super) async fn holds(connection: &mut Link) -> Result<Vec<(Key, Hold)>, StoreError> {
     let sql = "SELECT task, content, document FROM overrides JOIN versions ON family = 'task' AND name = task AND version = git_version \
                WHERE in_force = 1 ORDER BY task, serial";
     let rows: Vec<(String, String, String)> = query_as(sql).fetch_all(connection).await?;
@@ -24,14 +24,14 @@ pub(super) async fn holds(connection: &mut AnyConnection) -> Result<Vec<(Key, Ho
     holds.collect()
 }
 
-pub(super) async fn suspension(connection: &mut AnyConnection, task: &str) -> Result<Option<Override>, StoreError> {
+pub(super) async fn suspension(connection: &mut Link, task: &str) -> Result<Option<Override>, StoreError> {
     let sql = "SELECT document FROM overrides WHERE in_force = 1 AND action = 'suspend' AND task = $1";
     let document: Option<String> = query_scalar(sql).bind(task).fetch_optional(connection).await?;
     Ok(document.map(|document| serde_json::from_str(&document)).transpose()?)
 }
 
 /// Ends a task's overrides of one kind, or all of them.
-pub(super) async fn end(write: &mut AnyConnection, task: &str, only: Option<OverrideAction>) -> Result<(), StoreError> {
+pub(super) async fn end(write: &mut Link, task: &str, only: Option<OverrideAction>) -> Result<(), StoreError> {
     let sql = "UPDATE overrides SET in_force = 0 WHERE in_force = 1 AND task = $1 AND action = COALESCE($2, action)";
     query(sql).bind(task).bind(only.as_ref().map(spelling)).execute(write).await?;
     Ok(())
@@ -81,14 +81,15 @@ impl Store {
     /// The content of one version of a task, unless it fails its hash.
     pub async fn intact_content(&self, task: &str, version: i64) -> Result<Option<String>, StoreError> {
         let sql = "SELECT content, hash FROM versions WHERE family = 'task' AND name = $1 AND version = $2";
-        let row: Option<(String, String)> = query_as(sql).bind(task).bind(version).fetch_optional(&self.pool).await?;
+        let row: Option<(String, String)> =
+            query_as(sql).bind(task).bind(version).fetch_optional(&mut self.read().await?).await?;
         Ok(row.filter(|(json, hash)| Content::hash_of(json) == *hash).map(|(json, _)| json))
     }
 
     /// Every override that a task ever had, newest first.
     pub async fn overrides(&self, task: &str) -> Result<Vec<Override>, StoreError> {
         let sql = "SELECT document FROM overrides WHERE task = $1 ORDER BY serial DESC";
-        let documents: Vec<String> = query_scalar(sql).bind(task).fetch_all(&self.pool).await?;
+        let documents: Vec<String> = query_scalar(sql).bind(task).fetch_all(&mut self.read().await?).await?;
         documents.iter().map(|document| Ok(serde_json::from_str(document)?)).collect()
     }
 }

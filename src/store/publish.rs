@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::Timestamp;
-use sqlx::{AnyConnection, query, query_as};
+use sqlx::{query, query_as};
 
-use super::{Store, StoreError, anomalies, audit, notices, outbox, overrides, standing, sync};
+use super::{Link, Store, StoreError, anomalies, audit, notices, outbox, overrides, standing, sync};
 use crate::definition::load::Definitions;
 use crate::definition::{Content, Family, Kind, Task, spelling};
 use crate::outcome::status::{CommitStatus, Light, Topic};
@@ -19,6 +19,8 @@ pub struct Home {
     pub repository: String,
     pub path: String,
     pub environment: Option<String>,
+    /// Whether the store's file lies inside the repository, so that the two move together.
+    pub is_inside: bool,
 }
 
 pub struct Publication<'a> {
@@ -49,11 +51,16 @@ impl fmt::Display for Home {
     }
 }
 
-async fn check_home(connection: &mut AnyConnection, wanted: &Home) -> Result<(), StoreError> {
-    match query_as("SELECT repository, path, environment FROM store").fetch_one(connection).await? {
-        (Some(repository), Some(path), environment) => {
-            let home = Home { repository, path, environment };
-            if home == *wanted { Ok(()) } else { Err(StoreError::Foreign(home)) }
+async fn check_home(connection: &mut Link, wanted: &Home) -> Result<(), StoreError> {
+    match query_as::<_, (_, _, _, i64)>("SELECT repository, path, environment, is_inside FROM store")
+        .fetch_one(connection)
+        .await?
+    {
+        (Some(repository), Some(path), environment, is_inside) => {
+            let home = Home { repository, path, environment, is_inside: is_inside == 1 };
+            let is_same_repository = home.repository == wanted.repository || (home.is_inside && wanted.is_inside);
+            let is_same = is_same_repository && home.path == wanted.path && home.environment == wanted.environment;
+            if is_same { Ok(()) } else { Err(StoreError::Foreign(home)) }
         }
         _ => Ok(()),
     }
@@ -62,12 +69,12 @@ async fn check_home(connection: &mut AnyConnection, wanted: &Home) -> Result<(),
 impl Store {
     /// Refuses a store that belongs elsewhere.
     pub async fn check_home(&self, home: &Home) -> Result<(), StoreError> {
-        check_home(&mut *self.pool.acquire().await?, home).await
+        check_home(&mut self.read().await?, home).await
     }
 
     /// Counts publications.
     pub async fn serial(&self) -> Result<i64, StoreError> {
-        Ok(sqlx::query_scalar("SELECT serial FROM store").fetch_one(&self.pool).await?)
+        Ok(sqlx::query_scalar("SELECT serial FROM store").fetch_one(&mut self.read().await?).await?)
     }
 
     /// Returns the store's new serial.
@@ -88,7 +95,7 @@ impl Store {
             || !plan.released.is_empty()
             || data_root.as_deref() != publication.data_root;
         let serial = serial + i64::from(is_news);
-        query("UPDATE store SET serial = $1, repository = $2, path = $3, environment = $4, data_root = $5, published_commit = $6, head_commit = $6, results_commit = $7")
+        query("UPDATE store SET serial = $1, repository = $2, path = $3, environment = $4, data_root = $5, published_commit = $6, head_commit = $6, results_commit = $7, is_inside = $8")
             .bind(serial)
             .bind(&home.repository)
             .bind(&home.path)
@@ -96,6 +103,7 @@ impl Store {
             .bind(publication.data_root)
             .bind(commit)
             .bind(publication.results_commit)
+.bind(i64::from(home.is_inside))
             .execute(&mut *write)
             .await?;
 
@@ -159,7 +167,7 @@ impl Store {
 }
 
 async fn record(
-    write: &mut AnyConnection,
+    write: &mut Link,
     change: &Change,
     publication: &Publication<'_>,
     now: Timestamp,
@@ -191,7 +199,7 @@ pub(super) struct Origin<'a> {
 
 /// Makes a definition's next version, and deploys it. The number comes from the history, which an edit can't wind back.
 pub(super) async fn add_version(
-    write: &mut AnyConnection,
+    write: &mut Link,
     kind: Kind,
     name: &str,
     content: &Content,
@@ -223,12 +231,7 @@ pub(super) async fn add_version(
 }
 
 /// Sets a task up for its new version. It keeps its slots unless its schedule changed, and keeps a bad verdict until it runs.
-pub(super) async fn renew(
-    write: &mut AnyConnection,
-    task: &Task,
-    serial: i64,
-    now: Timestamp,
-) -> Result<(), StoreError> {
+pub(super) async fn renew(write: &mut Link, task: &Task, serial: i64, now: Timestamp) -> Result<(), StoreError> {
     let settings = &task.settings;
     let zone = &settings.timezone.0;
     let schedule = settings.schedule.as_deref().filter(|_| !task.is_draft());

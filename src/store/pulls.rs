@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use sqlx::{AnyConnection, query, query_as, query_scalar};
+use sqlx::{query, query_as, query_scalar};
 
-use super::{Store, StoreError, outbox, word};
+use super::{Link, Store, StoreError, outbox, word};
 use crate::definition::{Content, spelling};
 use crate::outcome::status::{CommitStatus, Light, Topic};
 
@@ -42,7 +42,7 @@ pub struct OutgoingComment {
 impl Store {
     pub async fn pulls(&self) -> Result<BTreeMap<i64, KnownPull>, StoreError> {
         let rows: Vec<(i64, String, Option<String>)> =
-            query_as("SELECT number, head, basis FROM pulls").fetch_all(&self.pool).await?;
+            query_as("SELECT number, head, basis FROM pulls").fetch_all(&mut self.read().await?).await?;
         Ok(rows.into_iter().map(|(number, head, basis)| (number, KnownPull { head, basis })).collect())
     }
 
@@ -83,7 +83,7 @@ impl Store {
         let sql = "SELECT pull, forge_id, body, attempts FROM comments WHERE body IS NOT NULL AND next_attempt <= $1 \
                    ORDER BY next_attempt LIMIT 100";
         let rows: Vec<(i64, Option<i64>, String, i64)> =
-            query_as(sql).bind(now.as_millisecond()).fetch_all(&self.pool).await?;
+            query_as(sql).bind(now.as_millisecond()).fetch_all(&mut self.read().await?).await?;
         Ok(rows
             .into_iter()
             .map(|(pull, id, body, attempts)| OutgoingComment { pull, id, body, attempts: attempts as u32 })
@@ -95,6 +95,12 @@ impl Store {
         let mut write = self.write().await?;
         let sql = "UPDATE comments SET forge_id = $2, attempts = 0, body = NULLIF(body, $3) WHERE pull = $1";
         query(sql).bind(sent.pull).bind(id).bind(&sent.body).execute(&mut *write).await?;
+        // A controller that has been replaced may have posted an old text over the new one, which is then made again.
+        let sql = "UPDATE comments SET hash = '' WHERE pull = $1 AND body IS NULL AND hash <> $2";
+        if query(sql).bind(sent.pull).bind(Content::hash_of(&sent.body)).execute(&mut *write).await?.rows_affected() > 0
+        {
+            query("UPDATE pulls SET basis = NULL WHERE number = $1").bind(sent.pull).execute(&mut *write).await?;
+        }
         write.commit().await
     }
 
@@ -111,13 +117,13 @@ impl Store {
 }
 
 /// Returns the head that the pull request had.
-async fn forget(write: &mut AnyConnection, number: i64) -> Result<Option<String>, StoreError> {
+async fn forget(write: &mut Link, number: i64) -> Result<Option<String>, StoreError> {
     query("DELETE FROM pull_statuses WHERE pull = $1").bind(number).execute(&mut *write).await?;
     Ok(query_scalar("DELETE FROM pulls WHERE number = $1 RETURNING head").bind(number).fetch_optional(write).await?)
 }
 
 /// A status belongs to a commit, which two pull requests can share. The worse one shows, or an author's would clear a stranger's.
-async fn settle(write: &mut AnyConnection, head: &str, now: Timestamp) -> Result<(), StoreError> {
+async fn settle(write: &mut Link, head: &str, now: Timestamp) -> Result<(), StoreError> {
     let sql = "SELECT topic, light, description, number, branch FROM pulls JOIN pull_statuses ON pull = number WHERE head = $1 \
                ORDER BY topic, light = 'success', light = 'pending', number";
     let mut rows: Vec<(String, String, String, i64, Option<String>)> =

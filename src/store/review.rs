@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use serde_json::Value as Json;
-use sqlx::{AnyConnection, query, query_as, query_scalar};
+use sqlx::{query, query_as, query_scalar};
 
-use super::{Store, StoreError, Write, period_key, queue, read_all, standing};
+use super::{Link, Store, StoreError, Write, period_key, read_all, record, standing};
 use crate::definition::{Body, Definition, Kind};
 use crate::outcome::review::{Ending, Review};
 use crate::outcome::{Correctable, Evidence, Finding, Port, Resolution, Run, State};
@@ -28,7 +28,7 @@ impl Store {
                 .bind(task.unwrap_or_default())
                 .bind(after)
                 .bind(i64::from(limit))
-                .fetch_all(&self.pool)
+                .fetch_all(&mut self.read().await?)
                 .await?,
         )
     }
@@ -36,7 +36,8 @@ impl Store {
     /// A task's review with this id, or its newest.
     pub async fn review(&self, task: &str, id: Option<i64>) -> Result<Option<Review>, StoreError> {
         let sql = "SELECT document FROM reviews WHERE task = $1 AND ($2 = 0 OR id = $2) ORDER BY id DESC LIMIT 1";
-        Ok(read_all(query_scalar(sql).bind(task).bind(id.unwrap_or(0)).fetch_all(&self.pool).await?)?.pop())
+        Ok(read_all(query_scalar(sql).bind(task).bind(id.unwrap_or(0)).fetch_all(&mut self.read().await?).await?)?
+            .pop())
     }
 
     /// Notes which findings a reviewer has been shown.
@@ -70,23 +71,40 @@ impl Store {
         Ok(Some(review))
     }
 
+    /// Changes a review's own record, and nothing that follows from it.
+    pub async fn amend_review(&self, id: i64, change: impl FnOnce(&mut Review)) -> Result<Review, StoreError> {
+        let mut write = self.write().await?;
+        let review = amend(&mut write, id, change).await?;
+        write.commit().await.map(|()| review)
+    }
+
     /// Ends the reviews whose time is up.
     pub async fn expire_reviews(&self, now: Timestamp) -> Result<(), StoreError> {
         let sql = "SELECT COUNT(*) FROM reviews WHERE deadline <= $1";
-        let due: i64 = query_scalar(sql).bind(now.as_millisecond()).fetch_one(&self.pool).await?;
+        let due: i64 = query_scalar(sql).bind(now.as_millisecond()).fetch_one(&mut self.read().await?).await?;
         if due > 0 { self.review_results(now).await } else { Ok(()) }
     }
 
     /// The lines of a Checklist run's results file.
     pub async fn result_lines(&self, run: i64) -> Result<Option<Vec<Vec<Json>>>, StoreError> {
         let sql = "SELECT lines FROM result_lines WHERE run = $1";
-        let lines: Option<String> = query_scalar(sql).bind(run).fetch_optional(&self.pool).await?;
+        let lines: Option<String> = query_scalar(sql).bind(run).fetch_optional(&mut self.read().await?).await?;
         Ok(lines.map(|lines| serde_json::from_str(&lines)).transpose()?)
     }
 }
 
+pub(super) async fn amend(write: &mut Link, id: i64, change: impl FnOnce(&mut Review)) -> Result<Review, StoreError> {
+    let document: String =
+        query_scalar("SELECT document FROM reviews WHERE id = $1").bind(id).fetch_one(&mut *write).await?;
+    let mut review = serde_json::from_str(&document)?;
+    change(&mut review);
+    let update = query("UPDATE reviews SET document = $2 WHERE id = $1").bind(id);
+    update.bind(serde_json::to_string(&review)?).execute(write).await?;
+    Ok(review)
+}
+
 async fn for_reviewer(
-    write: &mut AnyConnection,
+    write: &mut Link,
     id: i64,
     reviewer: &str,
     now: Timestamp,
@@ -187,7 +205,7 @@ pub(super) async fn take_in(
 }
 
 /// From the time-out of the version that ran.
-async fn deadline(write: &mut AnyConnection, run: &Run, now: Timestamp) -> Result<Timestamp, StoreError> {
+async fn deadline(write: &mut Link, run: &Run, now: Timestamp) -> Result<Timestamp, StoreError> {
     let sql = "SELECT content FROM versions WHERE family = 'task' AND name = $1 AND version = $2";
     let content: String = query_scalar(sql).bind(&run.task).bind(run.version).fetch_one(write).await?;
     let timeout = match Definition::from_json(&content)?.as_task().map(|task| &task.body) {
@@ -199,7 +217,7 @@ async fn deadline(write: &mut AnyConnection, run: &Run, now: Timestamp) -> Resul
 
 /// An acceptance lapses with the first run that doesn't have its finding, so a fault that comes back is seen again.
 async fn still_accepted(
-    write: &mut AnyConnection,
+    write: &mut Link,
     task: &str,
     period: i64,
     findings: &[Finding],
@@ -242,9 +260,9 @@ async fn save(write: &mut Write<'_>, review: &Review, now: Timestamp) -> Result<
         let (document, latest): (String, i64) = query_as(sql).bind(id).fetch_one(&mut **write).await?;
         let mut run: Run = serde_json::from_str(&document)?;
         review.apply_to(&mut run.result);
-        queue::save(write, &run).await?;
+        record::save(write, vec![&run], now).await?;
         // A run that is no longer the latest still counts for its period, but belongs to no publication's verdict.
-        standing::count_in(write, &run, if latest == id { claimed_in } else { -1 }, now).await?;
+        standing::count_in(write, &[(run, if latest == id { claimed_in } else { -1 })], now).await?;
     }
     Ok(())
 }

@@ -1,10 +1,11 @@
 //! Each task's latest verdict, and `tallyline/results`, which sums them up.
 
 use jiff::Timestamp;
-use sqlx::{AnyConnection, AssertSqlSafe, query, query_as};
+use sqlx::{AssertSqlSafe, query, query_as};
 
+use super::bulk::cells;
 use super::overrides::SUSPENDED;
-use super::{Store, StoreError, Write, alerts, outbox, overrides, review, word};
+use super::{Link, Store, StoreError, Write, alerts, outbox, overrides, review, word};
 use crate::definition::spelling;
 use crate::outcome::status::{CommitStatus, Standing, Topic};
 use crate::outcome::{Run, State, Verdict};
@@ -13,53 +14,45 @@ use crate::sql::variable::Exports;
 
 /// True of a row of `tasks` with a slot before `$1` for which no run has started.
 pub(super) const IS_OVERDUE: &str = "(COALESCE(tasks.next_slot, $1) < $1 \
-    OR tasks.name IN (SELECT task FROM queue WHERE worker IS NULL AND slot < $1))";
+    OR tasks.name IN (SELECT task FROM unstarted WHERE slot < $1))";
 
 pub(super) fn overdue_before(now: Timestamp) -> i64 {
     (now - OVERDUE_AFTER).as_millisecond()
 }
 
-/// Takes a run that has ended into its task's standing. `claimed_in` is the publication that it ran from.
-pub(super) async fn count_in(
-    write: &mut Write<'_>,
-    run: &Run,
-    claimed_in: i64,
-    now: Timestamp,
-) -> Result<(), StoreError> {
-    let verdict = run.result.verdict;
-    if run.trial || run.draft || (verdict.is_none() && run.result.state != State::AwaitingReview) {
-        return Ok(());
-    }
-    let period = run.period.map(|period| period.end.as_millisecond());
-    let change = match verdict {
-        Some(Verdict::Failed) => Some(
-            "INSERT INTO failed_periods SELECT $1, $2, $3 FROM tasks WHERE name = $1 AND calendar <> '' ON CONFLICT DO NOTHING",
-        ),
-        Some(Verdict::Passed | Verdict::Warned) => {
-            Some("DELETE FROM failed_periods WHERE task = $1 AND period = $2 AND run <> $3")
+/// Takes runs of different tasks that have ended into their standings, each with the publication that it ran from.
+pub(super) async fn count_in(write: &mut Write<'_>, ended: &[(Run, i64)], now: Timestamp) -> Result<(), StoreError> {
+    let (mut counted, mut latest) = (Vec::new(), Vec::new());
+    for (run, claimed_in) in ended {
+        let verdict = run.result.verdict;
+        if run.trial || run.draft || (verdict.is_none() && run.result.state != State::AwaitingReview) {
+            continue;
         }
-        // A rerun that could not execute, or is not decided, clears nothing.
-        Some(Verdict::Unknown) | None => None,
-    };
-    if let (Some(change), Some(period)) = (change, period) {
-        query(change).bind(&run.task).bind(period).bind(run.id).execute(&mut **write).await?;
+        let period = run.period.map(|period| period.end.as_millisecond());
+        let change = match verdict {
+            Some(Verdict::Failed) => Some(
+                "INSERT INTO failed_periods SELECT $1, $2, $3 FROM tasks WHERE name = $1 AND calendar <> '' ON CONFLICT DO NOTHING",
+            ),
+            Some(Verdict::Passed | Verdict::Warned) => {
+                Some("DELETE FROM failed_periods WHERE task = $1 AND period = $2 AND run <> $3")
+            }
+            // A rerun that could not execute, or is not decided, clears nothing.
+            Some(Verdict::Unknown) | None => None,
+        };
+        if let (Some(change), Some(period)) = (change, period) {
+            query(change).bind(&run.task).bind(period).bind(run.id).execute(&mut **write).await?;
+        }
+        latest.push(cells![run.task.as_str(), run.id, verdict.as_ref().map(spelling), period, *claimed_in]);
+        counted.push(run);
     }
-    query(
-        "UPDATE tasks SET latest_run = $2, latest_verdict = $3, latest_period = $4, awaits_first_run = 0 \
-         WHERE name = $1 AND changed_in <= $5 AND (latest_period IS NULL OR latest_period <= $4)",
-    )
-    .bind(&run.task)
-    .bind(run.id)
-    .bind(verdict.as_ref().map(spelling))
-    .bind(period)
-    .bind(claimed_in)
-    .execute(&mut **write)
-    .await?;
-    alerts::take_in(write, run, now).await
+    let sql = "UPDATE tasks SET latest_run = v.column2, latest_verdict = v.column3, latest_period = v.column4, awaits_first_run = 0 \
+               FROM ({rows}) AS v WHERE name = v.column1 AND changed_in <= v.column5 AND (latest_period IS NULL OR latest_period <= v.column4)";
+    write.bulk::<()>(sql, &[], latest).await?;
+    alerts::take_in(write, &counted, now).await
 }
 
 /// Puts `tallyline/results` in the outbox, if it has changed.
-pub(super) async fn report(write: &mut AnyConnection, now: Timestamp) -> Result<(), StoreError> {
+pub(super) async fn report(write: &mut Link, now: Timestamp) -> Result<(), StoreError> {
     let sql = "SELECT results_commit, (SELECT COUNT(*) FROM tasks WHERE is_draft = 0) FROM store";
     let (Some(commit), active): (Option<String>, i64) = query_as(sql).fetch_one(&mut *write).await? else {
         return Ok(());
@@ -91,7 +84,7 @@ pub(super) async fn report(write: &mut AnyConnection, now: Timestamp) -> Result<
 }
 
 /// What a task's latest run exported, unless that is stale.
-pub(super) async fn exports(connection: &mut AnyConnection, task: &str, now: Timestamp) -> Result<Exports, StoreError> {
+pub(super) async fn exports(connection: &mut Link, task: &str, now: Timestamp) -> Result<Exports, StoreError> {
     let sql = format!(
         "SELECT document, CASE WHEN {IS_OVERDUE} THEN 1 ELSE 0 END FROM tasks JOIN runs ON id = latest_run WHERE name = $2"
     );

@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::{AnyConnection, query, query_as};
+use sqlx::{query, query_as};
 
-use super::{Store, StoreError, outbox, word};
+use super::{Link, Store, StoreError, outbox, word};
 use crate::definition::spelling;
 use crate::outcome::status::{CommitStatus, Light, Topic};
 use crate::plan::drift::{self, Drift};
 
-pub(super) async fn add(write: &mut AnyConnection, found: &[Drift], is_healed: bool) -> Result<(), StoreError> {
+pub(super) async fn add(write: &mut Link, found: &[Drift], is_healed: bool) -> Result<(), StoreError> {
     for Drift { kind, name, cause, reason } in found {
         query("INSERT INTO drift VALUES ($1, $2, $3, $4, $5) ON CONFLICT (kind, name, cause, is_healed) DO UPDATE SET reason = $5")
             .bind(kind.as_str())
@@ -25,13 +25,13 @@ pub(super) async fn add(write: &mut AnyConnection, found: &[Drift], is_healed: b
 }
 
 /// Forgets the versions that were found astray and left so.
-pub(super) async fn clear_unhealed(write: &mut AnyConnection) -> Result<(), StoreError> {
+pub(super) async fn clear_unhealed(write: &mut Link) -> Result<(), StoreError> {
     query("DELETE FROM drift WHERE is_healed = 0 AND cause <> 'missing'").execute(write).await?;
     Ok(())
 }
 
 /// Puts `tallyline/sync` in the outbox, if it has changed: on `commit`, else on the one that is followed.
-pub(super) async fn report(write: &mut AnyConnection, commit: Option<&str>, now: Timestamp) -> Result<(), StoreError> {
+pub(super) async fn report(write: &mut Link, commit: Option<&str>, now: Timestamp) -> Result<(), StoreError> {
     let sql = "SELECT COALESCE($1, followed_commit, published_commit), (SELECT COUNT(*) FROM tasks) FROM store";
     let (Some(commit), tasks): (Option<String>, i64) = query_as(sql).bind(commit).fetch_one(&mut *write).await? else {
         return Ok(());
@@ -41,7 +41,7 @@ pub(super) async fn report(write: &mut AnyConnection, commit: Option<&str>, now:
 }
 
 /// The drift that lasts, and the drift that was healed.
-async fn known(connection: &mut AnyConnection) -> Result<(Vec<Drift>, Vec<Drift>), StoreError> {
+async fn known(connection: &mut Link) -> Result<(Vec<Drift>, Vec<Drift>), StoreError> {
     let (mut lasting, mut healed) = (Vec::new(), Vec::new());
     let sql = "SELECT kind, name, document FROM overrides JOIN versions ON family = 'task' AND name = task AND version = git_version \
                WHERE in_force = 1 ORDER BY serial";
@@ -81,10 +81,10 @@ impl Sync {
 
 impl Store {
     pub async fn sync(&self) -> Result<Sync, StoreError> {
-        let mut snapshot = self.pool.begin().await?;
+        let mut snapshot = self.snapshot().await?;
         let sql = "SELECT head_commit, fetch_error, light, description FROM store LEFT JOIN statuses ON commit_id = head_commit AND topic = 'sync'";
         let (commit, fetch_error, light, description): (_, _, Option<String>, Option<String>) =
-            query_as(sql).fetch_one(&mut *snapshot).await?;
+            query_as(sql).fetch_one(&mut snapshot).await?;
         let status = light
             .map(word)
             .transpose()?

@@ -53,7 +53,8 @@ impl Store {
 
     pub async fn tokens(&self) -> Result<Vec<TokenRow>, StoreError> {
         let sql = "SELECT name, role, created_by, created_at, expires_at FROM tokens ORDER BY name";
-        let rows: Vec<(String, String, String, i64, Option<i64>)> = query_as(sql).fetch_all(&self.pool).await?;
+        let rows: Vec<(String, String, String, i64, Option<i64>)> =
+            query_as(sql).fetch_all(&mut self.read().await?).await?;
         let tokens = rows.into_iter().map(|(name, role, created_by, created_at, expires_at)| {
             Ok(TokenRow {
                 name,
@@ -92,7 +93,7 @@ impl Store {
         now: Timestamp,
     ) -> Result<Option<(String, Role)>, StoreError> {
         let found: Option<(String, String)> =
-            query_as(sql).bind(hash(secret)).bind(now.as_millisecond()).fetch_optional(&self.pool).await?;
+            query_as(sql).bind(hash(secret)).bind(now.as_millisecond()).fetch_optional(&mut self.read().await?).await?;
         found.map(|(name, role)| Ok((name, word(role)?))).transpose()
     }
 

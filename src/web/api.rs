@@ -29,6 +29,7 @@ pub static ENDPOINTS: LazyLock<Vec<Endpoint>> = LazyLock::new(|| {
         Endpoint::of::<tasks::ListVersions>("/tasks/{task}/versions"),
         Endpoint::of::<tasks::OverrideGit>("/tasks/{task}/override/{action}"),
         Endpoint::of::<tasks::GetDrift>("/drift"),
+        Endpoint::of::<tasks::GetLoad>("/load"),
         Endpoint::of::<runs::ListRuns>("/tasks/{task}/runs"),
         Endpoint::of::<runs::ListRuns>("/runs"),
         Endpoint::of::<runs::Trigger>("/tasks/{task}/runs"),

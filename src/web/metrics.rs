@@ -20,8 +20,8 @@ pub(super) async fn answer(State(app): State<App>) -> Response {
 }
 
 async fn measure(store: &Store) -> Result<String, Error> {
-    let (tasks, counts, sync) =
-        (store.tasks(None, Timestamp::now()).await?, store.counts().await?, store.sync().await?);
+    let (tasks, load, sync) =
+        (store.tasks(None, Timestamp::now()).await?, store.load(Timestamp::now()).await?, store.sync().await?);
     let conditions = tasks.iter().map(|task| (task, task.condition())).collect_vec();
     let tally = conditions.iter().counts_by(|(_, condition)| *condition);
     let by_condition =
@@ -34,11 +34,18 @@ async fn measure(store: &Store) -> Result<String, Error> {
     family(&mut out, "task_condition", "1 for the condition that a task is in.", each_task);
     for (name, help, value) in [
         ("in_sync", "1 if the branch's head is published and nothing has drifted.", i64::from(sync.is_fine())),
-        ("runs_total", "The number of runs that were ever queued.", counts.runs),
-        ("runs_queued", "The number of runs that wait to start.", counts.queued),
-        ("runs_running", "The number of runs under way.", counts.running),
-        ("reviews_open", "The number of reviews that wait for a person.", counts.reviews),
-        ("statuses_unposted", "The number of statuses that the forge does not have yet.", counts.unposted),
+        ("controllers", "The number of controllers whose leases hold.", load.controllers),
+        ("lag_seconds", "How long the run that has waited longest to start has waited.", load.lag_seconds),
+        (
+            "tasks_late",
+            "The number of tasks that have waited over 30 seconds for a run to start.",
+            load.late_tasks as i64,
+        ),
+        ("runs_total", "The number of runs that were ever queued.", load.runs),
+        ("runs_queued", "The number of runs that wait to start.", load.queued),
+        ("runs_running", "The number of runs under way.", load.running),
+        ("reviews_open", "The number of reviews that wait for a person.", load.open_reviews),
+        ("statuses_unposted", "The number of statuses that the forge does not have yet.", load.unposted_statuses),
     ] {
         family(&mut out, name, help, [(String::new(), value)]);
     }

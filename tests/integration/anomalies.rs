@@ -103,3 +103,8 @@ fn a_mute_changes_no_verdict_is_no_drift_and_must_fit_something() {
     assert_eq!(json!([lifted["by"], lifted["reason"]]), json!(["admin", "done"]));
     project.tallyline("mutes").says("Nothing is muted");
 }
+
+also_with_postgres_state!(
+    a_finding_opens_an_anomaly_which_repeats_update_and_a_match_resolves,
+    a_mute_changes_no_verdict_is_no_drift_and_must_fit_something,
+);

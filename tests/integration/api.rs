@@ -19,6 +19,7 @@ const MATRIX: &str = "
     GET /api/v1/runs VIEWER
     GET /api/v1/runs/{id} VIEWER
     GET /api/v1/drift VIEWER
+    GET /api/v1/load VIEWER
     GET /api/v1/reviews VIEWER
     GET /api/v1/anomalies VIEWER
     GET /api/v1/mutes VIEWER
@@ -312,3 +313,10 @@ fn a_failed_fetch_shows_as_out_of_sync_and_nothing_published_is_not_ready() {
     );
     assert_eq!(send(request(Method::GET, &format!("{}/readyz", controller.url()))).status, 200);
 }
+
+also_with_postgres_state!(
+    each_route_answers_its_roles_and_no_others,
+    commands_work_against_a_running_controller_and_every_change_is_audited,
+    lists_are_paged_and_a_misspelt_field_is_refused,
+    metrics_pass_promtool,
+);

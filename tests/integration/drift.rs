@@ -176,3 +176,10 @@ fn a_commit_that_stops_needing_a_lost_column_is_never_red_for_it() {
     project.edit("orders.yaml", "COUNT(id)", "COUNT(note)");
     assert!(controller.logs(&format!("tallyline/sync on {:.7}", project.commit())).contains("success"));
 }
+
+also_with_postgres_state!(
+    foreign_and_damaged_versions_are_healed_unless_that_is_turned_off,
+    a_rollback_lasts_until_git_changes_that_task,
+    a_suspended_task_does_not_run_and_is_no_pass,
+    a_commit_that_stops_needing_a_lost_column_is_never_red_for_it,
+);

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 /// In an order in which each module may import only those before it, which rules out cycles.
-const MODULES: [&str; 20] = [
+const MODULES: [&str; 21] = [
     "value",
     "schedule",
     "sql",
     "definition",
     "outcome",
     "plan",
+    "address",
     "secrets",
     "source",
     "datastore",

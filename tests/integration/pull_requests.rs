@@ -342,3 +342,9 @@ fn after_an_outage_every_status_arrives_and_none_stays_pending() {
     }
     gitea.comment_with(pull, "| discrepancy | discrepancy |");
 }
+
+also_with_postgres_state!(
+    a_slow_preview_runs_its_query_delays_no_run_and_ends_with_its_pull_request,
+    statuses_are_for_the_merge_and_are_redone_when_the_base_moves,
+    after_an_outage_every_status_arrives_and_none_stays_pending,
+);

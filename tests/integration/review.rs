@@ -107,6 +107,16 @@ fn an_accepted_row_stays_quiet_until_its_values_or_its_check_change() {
 }
 
 #[test]
+fn an_approval_of_what_is_already_accepted_is_kept_with_its_comment() {
+    let (project, _database) = waiting();
+    for command in ["accept t --row 1", "accept t --row 2", "approve t --comment agreed"] {
+        project.tallyline(&format!("review {command}")).exits(0);
+    }
+    assert_eq!(review(project.json("review show t"))["decisions"][2]["comment"], "agreed");
+    assert_eq!(endings(&project), ["succeeded warned bypassed"]);
+}
+
+#[test]
 fn a_rejection_fails_at_any_level() {
     let (project, _database) = published(&LEDGER.replace("allowCorrection: true", "level: WARN"));
     project.tallyline("trigger").exits(4);
@@ -230,3 +240,11 @@ fn the_schedule_goes_on_and_a_decision_updates_the_status() {
     controller.stop();
     assert!(endings(&project).iter().all(|it| !it.starts_with("awaiting")));
 }
+
+also_with_postgres_state!(
+    corrected_findings_are_approved_with_a_warning,
+    an_accepted_row_stays_quiet_until_its_values_or_its_check_change,
+    a_review_times_out,
+    a_decision_about_findings_that_have_changed_is_refused,
+    each_period_has_its_own_review_and_its_own_accepted_rows,
+);

@@ -106,11 +106,8 @@ impl Call for Trigger {
             .at
             .map(|text| parse_time(&text).ok_or_else(|| Error::Usage(format!("`{text}` is not a date or time"))));
         let variables = self.variables.into_iter().map(|(name, value)| (name, value.0.to_string())).collect();
-        let mut runs = Vec::new();
-        for id in trigger::enqueue(store, &selection, &Inputs { variables, at: at.transpose()? }).await? {
-            runs.extend(store.run(id).await?);
-        }
-        Ok(Runs::seen_by(caller, runs, None))
+        let ids = trigger::enqueue(store, &selection, &Inputs { variables, at: at.transpose()? }).await?;
+        Ok(Runs::seen_by(caller, store.these_runs(&ids).await?, None))
     }
 }
 
@@ -156,6 +153,12 @@ impl Call for GetResults {
 
     async fn answer(self, _: &Caller, store: Option<&Store>) -> Result<Results, Error> {
         let (store, run) = find(store, self.id).await?;
+        if run.details_expired {
+            return Err(Error::NotFound(format!(
+                "the rows of run {} have expired, as `--keep-details` has them do",
+                self.id
+            )));
+        }
         let lines = store.result_lines(self.id).await?.unwrap_or_else(|| sample_lines(&run));
         Ok(Results { run: self.id, kept: run.result.kept, lines })
     }

@@ -9,7 +9,7 @@ use crate::operation::inputs::Selection;
 use crate::operation::{Error, overrides, require_task, unknown_task};
 use crate::outcome::Role;
 use crate::plan::drift::{Override, OverrideAction};
-use crate::store::{Store, Sync, TaskRow, VersionRow};
+use crate::store::{Load, Store, Sync, TaskRow, VersionRow};
 
 /// List the tasks that are not archived, by name.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -90,6 +90,19 @@ impl Call for GetDrift {
 
     async fn answer(self, _: &Caller, store: Option<&Store>) -> Result<Sync, Error> {
         Ok(existing(store)?.sync().await?)
+    }
+}
+
+/// Show how many controllers are at work, and whether they keep up.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct GetLoad {}
+
+impl Call for GetLoad {
+    const ROLE: Role = Role::Viewer;
+    type Reply = Load;
+
+    async fn answer(self, _: &Caller, store: Option<&Store>) -> Result<Load, Error> {
+        Ok(existing(store)?.load(Timestamp::now()).await?)
     }
 }
 

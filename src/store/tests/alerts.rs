@@ -15,13 +15,16 @@ fn notifying(name: &str, policy: &str) -> String {
 }
 
 impl Fixture {
-    async fn notifying(policy: &str) -> Self {
-        Self::with(&(notifying("t", policy) + NOTIFIER)).await
+    async fn notifying(backend: Backend, policy: &str) -> Self {
+        Self::with(backend, &(notifying("t", policy) + NOTIFIER)).await
     }
 
-    async fn daily() -> Self {
-        Self::with(&(notifying("t", "notifyOnRecovery: true").replace("schedule: every 1m", "period: DAY") + NOTIFIER))
-            .await
+    async fn daily(backend: Backend) -> Self {
+        Self::with(
+            backend,
+            &(notifying("t", "notifyOnRecovery: true").replace("schedule: every 1m", "period: DAY") + NOTIFIER),
+        )
+        .await
     }
 
     /// Lets time pass, and delivers what is then due, as "TASK EVENT, TASK EVENT".
@@ -53,14 +56,13 @@ impl Fixture {
     }
 }
 
-#[tokio::test]
-async fn a_hundred_failures_are_one_message_and_a_recovery_one_more_where_it_is_asked_for() {
+async fn a_hundred_failures_are_one_message_and_a_recovery_one_more_where_it_is_asked_for(backend: Backend) {
     for (policy, first_pass, later_pass) in [
         ("", "", ""),
         ("notifyOnRecovery: true", "t recovered", ""),
         ("notifyOnSuccess: true", "t recovered", "t passed"),
     ] {
-        let mut fixture = Fixture::notifying(policy).await;
+        let mut fixture = Fixture::notifying(backend, policy).await;
         assert_eq!(fixture.sent_for(Outcome::Match).await, later_pass);
         assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "t problem");
         for _ in 1..100 {
@@ -72,9 +74,8 @@ async fn a_hundred_failures_are_one_message_and_a_recovery_one_more_where_it_is_
     }
 }
 
-#[tokio::test]
-async fn a_failure_is_repeated_until_it_is_acknowledged_which_is_no_recovery() {
-    let mut fixture = Fixture::notifying("repeatEvery: 2h, notifyOnRecovery: true").await;
+async fn a_failure_is_repeated_until_it_is_acknowledged_which_is_no_recovery(backend: Backend) {
+    let mut fixture = Fixture::notifying(backend, "repeatEvery: 2h, notifyOnRecovery: true").await;
     assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "t problem");
     assert_eq!(fixture.sent_after(HOUR).await, "");
     assert_eq!(fixture.sent_after(HOUR).await, "t reminder");
@@ -87,9 +88,8 @@ async fn a_failure_is_repeated_until_it_is_acknowledged_which_is_no_recovery() {
     assert_eq!(fixture.sent_for(Outcome::Match).await, "t recovered");
 }
 
-#[tokio::test]
-async fn an_acknowledged_warning_that_becomes_an_error_is_news() {
-    let mut fixture = Fixture::notifying("").await;
+async fn an_acknowledged_warning_that_becomes_an_error_is_news(backend: Backend) {
+    let mut fixture = Fixture::notifying(backend, "").await;
     let result = RunResult::of(vec![CheckResult::new("c", Level::Warn, Outcome::Discrepancy)]);
     let warned = Run { result, ..fixture.claim().await.remove(0) };
     fixture.store.record(&fixture.worker, &[warned], fixture.now).await.unwrap();
@@ -98,9 +98,8 @@ async fn an_acknowledged_warning_that_becomes_an_error_is_news() {
     assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "t problem");
 }
 
-#[tokio::test]
-async fn what_still_fails_when_the_last_mute_ends_is_sent_then() {
-    let mut fixture = Fixture::notifying("notifyOnRecovery: true").await;
+async fn what_still_fails_when_the_last_mute_ends_is_sent_then(backend: Backend) {
+    let mut fixture = Fixture::notifying(backend, "notifyOnRecovery: true").await;
     fixture.mute(Target::Resource("db".into()), HOUR).await;
     fixture.mute(Target::Tag("other".into()), HOUR * 99).await;
     assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "");
@@ -121,9 +120,9 @@ async fn what_still_fails_when_the_last_mute_ends_is_sent_then() {
     assert_eq!(fixture.sent_after(MINUTE).await, "t problem");
 }
 
-#[tokio::test]
-async fn a_message_waits_for_runs_that_began_with_its_own_but_not_for_ever() {
-    let mut fixture = Fixture::with(&(["a", "b", "c"].map(|name| notifying(name, "")).concat() + NOTIFIER)).await;
+async fn a_message_waits_for_runs_that_began_with_its_own_but_not_for_ever(backend: Backend) {
+    let mut fixture =
+        Fixture::with(backend, &(["a", "b", "c"].map(|name| notifying(name, "")).concat() + NOTIFIER)).await;
     let mut runs = fixture.claim().await;
     for _ in 0..2 {
         fixture.end(vec![runs.remove(0)], Outcome::Error).await;
@@ -132,9 +131,8 @@ async fn a_message_waits_for_runs_that_began_with_its_own_but_not_for_ever() {
     assert_eq!(fixture.sent_after(MINUTE).await, "a problem, b problem");
 }
 
-#[tokio::test]
-async fn a_message_whose_sender_died_is_sent_again_before_later_news() {
-    let mut fixture = Fixture::notifying("notifyOnRecovery: true").await;
+async fn a_message_whose_sender_died_is_sent_again_before_later_news(backend: Backend) {
+    let mut fixture = Fixture::notifying(backend, "notifyOnRecovery: true").await;
     fixture.work(Outcome::Discrepancy).await;
     fixture.pass(MINUTE);
     let lost = fixture.store.claim_batch("n", fixture.now).await.unwrap().unwrap();
@@ -147,9 +145,8 @@ async fn a_message_whose_sender_died_is_sent_again_before_later_news() {
     assert_eq!(fixture.sent_after(MINUTE).await, "t recovered");
 }
 
-#[tokio::test]
-async fn an_earlier_period_counts_until_it_is_acknowledged_but_the_latest_always_does() {
-    let mut fixture = Fixture::daily().await;
+async fn an_earlier_period_counts_until_it_is_acknowledged_but_the_latest_always_does(backend: Backend) {
+    let mut fixture = Fixture::daily(backend).await;
     assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, "t problem");
     fixture.rerun("2031-03-02T05:00:00Z", Outcome::Match).await;
     assert_eq!((fixture.sent_after(MINUTE).await.as_str(), fixture.results("c1").await), ("", Light::Failure));
@@ -163,9 +160,8 @@ async fn an_earlier_period_counts_until_it_is_acknowledged_but_the_latest_always
     assert_eq!(fixture.results("c1").await, Light::Failure);
 }
 
-#[tokio::test]
-async fn a_rerun_of_an_earlier_period_is_no_recovery_from_the_latest() {
-    let mut fixture = Fixture::daily().await;
+async fn a_rerun_of_an_earlier_period_is_no_recovery_from_the_latest(backend: Backend) {
+    let mut fixture = Fixture::daily(backend).await;
     assert_eq!(fixture.sent_for(Outcome::Error).await, "t problem");
     fixture.rerun("2031-02-27T05:00:00Z", Outcome::Match).await;
     assert_eq!(fixture.sent_after(MINUTE).await, "");
@@ -173,11 +169,22 @@ async fn a_rerun_of_an_earlier_period_is_no_recovery_from_the_latest() {
     assert_eq!(fixture.sent_after(MINUTE).await, "t recovered");
 }
 
-#[tokio::test]
-async fn an_archived_task_is_not_repeated() {
-    let mut fixture = Fixture::notifying("").await;
+async fn an_archived_task_is_not_repeated(backend: Backend) {
+    let mut fixture = Fixture::notifying(backend, "").await;
     assert_eq!(fixture.sent_for(Outcome::Error).await, "t problem");
     assert_eq!(fixture.sent_after(HOUR * 24).await, "t reminder");
     fixture.publish(NOTIFIER, "a.db", 0).await.unwrap();
     assert_eq!(fixture.sent_after(HOUR * 24).await, "");
 }
+
+on_both_backends!(
+    a_hundred_failures_are_one_message_and_a_recovery_one_more_where_it_is_asked_for,
+    a_failure_is_repeated_until_it_is_acknowledged_which_is_no_recovery,
+    an_acknowledged_warning_that_becomes_an_error_is_news,
+    what_still_fails_when_the_last_mute_ends_is_sent_then,
+    a_message_waits_for_runs_that_began_with_its_own_but_not_for_ever,
+    a_message_whose_sender_died_is_sent_again_before_later_news,
+    an_earlier_period_counts_until_it_is_acknowledged_but_the_latest_always_does,
+    a_rerun_of_an_earlier_period_is_no_recovery_from_the_latest,
+    an_archived_task_is_not_repeated,
+);

@@ -1,6 +1,26 @@
-//! The store on a clock that the tests own.
+//! The store, on both back ends, on a clock that the tests own.
+
+macro_rules! on_both_backends {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn sqlite() {
+                super::$name(super::Backend::Sqlite).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs tests/run"]
+            async fn postgres() {
+                super::$name(super::Backend::Postgres).await;
+            }
+        }
+    )+};
+}
 
 mod alerts;
+mod formats;
+mod replicas;
+mod retention;
 
 use jiff::{SignedDuration, Timestamp};
 use tempfile::TempDir;
@@ -11,6 +31,26 @@ use crate::definition::load::{Files, Options, load};
 use crate::outcome::status::{Light, Topic};
 use crate::outcome::{CheckResult, Fault, Outcome, Request, Run, RunResult, Trigger};
 use crate::plan::plan;
+
+#[derive(Clone, Copy)]
+enum Backend {
+    Sqlite,
+    Postgres,
+}
+
+impl Backend {
+    fn new_location(self, folder: &TempDir) -> Location {
+        let name = format!("test_{}", uuid::Uuid::new_v4().simple());
+        match self {
+            Self::Sqlite => Location::Sqlite(folder.path().join(name)),
+            Self::Postgres => {
+                let server = std::env::var("TEST_POSTGRES_URL").expect("run this test through tests/run");
+                // Not `postgres`, in which other tests have their Resources.
+                format!("{server}/stores?schema={name}").parse().unwrap()
+            }
+        }
+    }
+}
 
 struct Fixture {
     store: Store,
@@ -26,11 +66,12 @@ fn task(name: &str, settings: &str) -> String {
 }
 
 impl Fixture {
-    async fn with(tasks: &str) -> Self {
+    async fn with(backend: Backend, tasks: &str) -> Self {
         let folder = TempDir::new().unwrap();
-        let store = Store::create(&Location { file: folder.path().join("state.db") }).await.unwrap();
+        let store = Store::create(&backend.new_location(&folder)).await.unwrap();
         let now = "2031-03-01T05:00:00Z".parse().unwrap();
         let mut fixture = Self { store, now, worker: WorkerId::controller(), commits: 0, _folder: folder };
+        fixture.store.join(&fixture.worker).await.unwrap();
         fixture.publish(tasks, "a.db", 0).await.unwrap();
         fixture
     }
@@ -45,8 +86,10 @@ impl Fixture {
         let mut plan = plan(&definitions, &self.store.deployed().await.unwrap(), true).unwrap();
         plan.serial -= stale_by;
         self.commits += 1;
-        let (commit, home) =
-            (format!("c{}", self.commits), Home { repository: ".".into(), path: String::new(), environment: None });
+        let (commit, home) = (
+            format!("c{}", self.commits),
+            Home { repository: ".".into(), path: String::new(), environment: None, is_inside: false },
+        );
         let (plan, definitions, home, commit) = (&plan, &definitions, &home, commit.as_str());
         let publication = Publication {
             plan,
@@ -67,7 +110,34 @@ impl Fixture {
     }
 
     async fn claim(&self) -> Vec<Run> {
-        self.store.claim(&self.worker, self.now).await.unwrap().runs.into_iter().map(|(run, _)| run).collect()
+        self.claim_as(&self.worker, Place { rank: 0, controllers: 1 }, Room::Free).await
+    }
+
+    async fn claim_as(&self, worker: &WorkerId, place: Place, room: Room) -> Vec<Run> {
+        self.store.enqueue_due(self.now).await.unwrap();
+        let rooms = Rooms { place, by_resource: [("db".to_owned(), room)].into(), serial: None };
+        self.store.claim(worker, &rooms, self.now).await.unwrap().runs.into_iter().map(|(run, _)| run).collect()
+    }
+
+    async fn another_worker(&self) -> WorkerId {
+        let worker = WorkerId::controller();
+        self.store.join(&worker).await.unwrap();
+        worker
+    }
+
+    /// Leases are on the store's own clock, which can't be wound on.
+    async fn lapse(&self, worker: &WorkerId) {
+        self.execute(&format!("UPDATE workers SET alive_until = (SELECT now FROM clock) WHERE id = '{}'", worker.id))
+            .await;
+    }
+
+    async fn execute(&self, sql: &str) {
+        sqlx::Executor::execute(&mut self.store.read().await.unwrap(), sqlx::AssertSqlSafe(sql)).await.unwrap();
+    }
+
+    async fn post(&self, status: &Outgoing) {
+        let mark = self.store.begin_post(status).await.unwrap().unwrap();
+        self.store.posted(status, &mark, self.now).await.unwrap();
     }
 
     async fn end(&self, runs: Vec<Run>, outcome: Outcome) {
@@ -98,16 +168,14 @@ impl Fixture {
     }
 }
 
-#[tokio::test]
-async fn a_stale_plan_is_refused() {
-    let mut fixture = Fixture::with(&task("t", "retries: 1")).await;
+async fn a_stale_plan_is_refused(backend: Backend) {
+    let mut fixture = Fixture::with(backend, &task("t", "retries: 1")).await;
     assert!(matches!(fixture.publish(&task("t", "retries: 2"), "a.db", 1).await, Err(StoreError::StalePlan)));
     assert_eq!(fixture.store.versions("t", i64::MAX, 9).await.unwrap().len(), 1);
 }
 
-#[tokio::test]
-async fn a_pass_of_the_old_version_or_on_the_old_database_never_turns_a_new_commit_green() {
-    let mut fixture = Fixture::with(&task("t", "retries: 1")).await;
+async fn a_pass_of_the_old_version_or_on_the_old_database_never_turns_a_new_commit_green(backend: Backend) {
+    let mut fixture = Fixture::with(backend, &task("t", "retries: 1")).await;
     let of_version_1 = fixture.claim().await;
     fixture.publish(&task("t", "retries: 2"), "a.db", 0).await.unwrap();
     assert!(fixture.claim().await.is_empty(), "a task never overlaps itself");
@@ -122,46 +190,26 @@ async fn a_pass_of_the_old_version_or_on_the_old_database_never_turns_a_new_comm
     assert_eq!(fixture.results("c3").await, Light::Error);
 }
 
-#[tokio::test]
-async fn the_run_of_a_dead_worker_is_made_again_and_its_late_result_is_dropped() {
-    let mut fixture = Fixture::with(&task("t", "retries: 1")).await;
-    let lost = fixture.claim().await;
-    let dead = std::mem::replace(&mut fixture.worker, WorkerId::controller());
-    assert!(fixture.claim().await.is_empty());
-    fixture.pass(LEASE);
-    let again = fixture.claim().await;
-    assert_eq!(again[0].id, lost[0].id);
-
-    let heir = std::mem::replace(&mut fixture.worker, dead);
-    fixture.end(lost, Outcome::Match).await;
-    assert_eq!(fixture.results("c1").await, Light::Pending);
-    fixture.worker = heir;
-    fixture.end(again, Outcome::Discrepancy).await;
-    assert_eq!(fixture.results("c1").await, Light::Failure);
-}
-
-#[tokio::test]
-async fn a_slot_that_is_five_minutes_past_is_an_error_and_makes_exports_stale() {
+async fn a_slot_that_is_five_minutes_past_is_an_error_and_makes_exports_stale(backend: Backend) {
     let reader = task("reader", "runOnPublish: false").replace("SELECT 1", "'SELECT ${tasks.t.n}'");
     let source = task("t", "schedule: every 1h, handlers: [{type: VARIABLE}]")
         .replace("expected: 1", "expected: 1, variable: n");
-    let mut fixture = Fixture::with(&(source + &reader)).await;
+    let mut fixture = Fixture::with(backend, &(source + &reader)).await;
     fixture.work(Outcome::Match).await;
     for (minutes, light) in [(65, Light::Success), (1, Light::Error)] {
         fixture.pass(SignedDuration::from_mins(minutes));
         fixture.store.review_results(fixture.now).await.unwrap();
         assert_eq!(fixture.results("c1").await, light);
-        let exports =
-            standing::exports(&mut fixture.store.pool.acquire().await.unwrap(), "t", fixture.now).await.unwrap();
+        let exports = standing::exports(&mut fixture.store.read().await.unwrap(), "t", fixture.now).await.unwrap();
         assert_eq!(exports.is_ok(), light == Light::Success);
     }
     fixture.work(Outcome::Match).await;
     assert_eq!(fixture.results("c1").await, Light::Success);
 }
 
-#[tokio::test]
-async fn each_missed_period_is_run_and_a_clean_tuesday_does_not_clear_monday() {
-    let mut fixture = Fixture::with(&task("t", "schedule: '0 6 * * *', period: DAY, runOnPublish: false")).await;
+async fn each_missed_period_is_run_and_a_clean_tuesday_does_not_clear_monday(backend: Backend) {
+    let mut fixture =
+        Fixture::with(backend, &task("t", "schedule: '0 6 * * *', period: DAY, runOnPublish: false")).await;
     fixture.pass(SignedDuration::from_hours(50));
     for (day, outcome) in [("02-28", Outcome::Discrepancy), ("03-01", Outcome::Match), ("03-02", Outcome::Match)] {
         let runs = fixture.claim().await;
@@ -179,30 +227,32 @@ async fn each_missed_period_is_run_and_a_clean_tuesday_does_not_clear_monday() {
     assert_eq!(fixture.results("c1").await, Light::Success);
 }
 
-#[tokio::test]
-async fn a_status_that_changes_while_it_is_posted_stays_in_the_outbox() {
-    let fixture = Fixture::with(&task("t", "retries: 1")).await;
+async fn a_status_that_changes_while_it_is_posted_stays_in_the_outbox(backend: Backend) {
+    let fixture = Fixture::with(backend, &task("t", "retries: 1")).await;
     let sent = fixture.store.outgoing().await.unwrap();
-    fixture.work(Outcome::Match).await;
+    let mut marks = Vec::new();
     for status in &sent {
-        fixture.store.posted(status, fixture.now).await.unwrap();
+        marks.push(fixture.store.begin_post(status).await.unwrap().unwrap());
+    }
+    fixture.work(Outcome::Match).await;
+    for (status, mark) in sent.iter().zip(marks) {
+        fixture.store.posted(status, &mark, fixture.now).await.unwrap();
     }
     let left = fixture.store.outgoing().await.unwrap();
     assert_eq!(
         left.iter().map(|status| (status.topic, status.status.light)).collect::<Vec<_>>(),
         [(Topic::Results, Light::Success)]
     );
-    fixture.store.posted(&left[0], fixture.now).await.unwrap();
+    fixture.post(&left[0]).await;
     fixture.rerun("2031-03-01T00:00:00Z", Outcome::Discrepancy).await;
     assert_eq!(fixture.store.outgoing().await.unwrap(), [], "a trial changes no status");
 }
 
-#[tokio::test]
-async fn an_hour_of_unchanged_results_posts_nothing() {
-    let mut fixture = Fixture::with(&task("t", "schedule: every 1m")).await;
+async fn an_hour_of_unchanged_results_posts_nothing(backend: Backend) {
+    let mut fixture = Fixture::with(backend, &task("t", "schedule: every 1m")).await;
     fixture.work(Outcome::Match).await;
     for outgoing in fixture.store.outgoing().await.unwrap() {
-        fixture.store.posted(&outgoing, fixture.now).await.unwrap();
+        fixture.post(&outgoing).await;
     }
     for _ in 0..60 {
         fixture.pass(SignedDuration::from_mins(1));
@@ -217,3 +267,12 @@ async fn an_hour_of_unchanged_results_posts_nothing() {
     fixture.work(Outcome::Discrepancy).await;
     assert_eq!(fixture.results("c1").await, Light::Failure);
 }
+
+on_both_backends!(
+    a_stale_plan_is_refused,
+    a_pass_of_the_old_version_or_on_the_old_database_never_turns_a_new_commit_green,
+    a_slot_that_is_five_minutes_past_is_an_error_and_makes_exports_stale,
+    each_missed_period_is_run_and_a_clean_tuesday_does_not_clear_monday,
+    a_status_that_changes_while_it_is_posted_stays_in_the_outbox,
+    an_hour_of_unchanged_results_posts_nothing,
+);

@@ -11,9 +11,9 @@ use super::parts::{
 use super::{Page, Visitor};
 use crate::definition::Family;
 use crate::operation::calls::reviews::{GetReview, ListReviews};
-use crate::operation::calls::tasks::{GetDrift, ListTasks};
+use crate::operation::calls::tasks::{GetDrift, GetLoad, ListTasks};
 use crate::outcome::status::count;
-use crate::store::{Condition, Sync, TaskRow};
+use crate::store::{Condition, Load, Sync, TaskRow};
 
 const PAGE: usize = 100;
 const MOST_LISTED: usize = 10;
@@ -53,6 +53,7 @@ impl Filter {
 pub async fn page(visitor: Visitor, Query(filter): Query<Filter>) -> Page {
     let all = visitor.call(ListTasks { limit: Some(u32::MAX), ..ListTasks::default() }).await?.tasks;
     let sync = visitor.call(GetDrift {}).await?;
+    let load = visitor.call(GetLoad {}).await?;
     let reviews = visitor.call(ListReviews { cursor: None, limit: Some(MOST_LISTED as u32) }).await?;
     let tally = all.iter().counts_by(TaskRow::condition);
     let found = all.iter().filter(|task| filter.takes(task)).sorted_by_key(|task| task.condition()).collect_vec();
@@ -60,6 +61,7 @@ pub async fn page(visitor: Visitor, Query(filter): Query<Filter>) -> Page {
     let body = html! {
         h1 { "Overview" }
         (sync_card(&sync))
+        @if load.late_tasks > 0 { (behind_card(&load)) }
         @if !reviews.reviews.is_empty() {
             section.card.warn {
                 strong { "Waiting for review" }
@@ -119,6 +121,20 @@ fn sync_card(sync: &Sync) -> Markup {
                     @if sync.drift.len() > MOST_LISTED { li { "and " (sync.drift.len() - MOST_LISTED) " more" } }
                 }
             }
+        }
+    }
+}
+
+fn behind_card(load: &Load) -> Markup {
+    html! {
+        section.card.warn {
+            div.row {
+                strong { "Falling behind" }
+                span { (count(load.late_tasks, "task")) " late, by up to " (count(load.lag_seconds, "second")) "." }
+                span.soft { (count(load.controllers, "controller")) ", " (load.running) " running, " (load.queued) " waiting" }
+            }
+            p.row { @for name in &load.latest { (task_link(name)) } @if load.late_tasks > load.latest.len() { "and " (load.late_tasks - load.latest.len()) " more" } }
+            p.soft { "A task is late while its last run goes on past its next slot, or while its Resource has no connection free." }
         }
     }
 }

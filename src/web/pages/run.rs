@@ -38,6 +38,7 @@ pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Page {
         }
         @if let Some(message) = &result.message { p { (message) } }
         (about(run))
+        @if run.details_expired { p.soft { "Its failing rows and its log have expired." } }
         @if let Some(review) = result.review.filter(|_| visitor.may::<GetReview>()) {
             p.card.warn[result.verdict.is_none()] { a href={ "/tasks/" (run.task) "/review?id=" (review) } { "Go to its review" } }
         }

@@ -43,10 +43,19 @@ impl Controller {
         self.logs("listening on").rsplit(' ').next().unwrap().to_owned()
     }
 
+    pub fn signal(&self, name: &str) {
+        Command::new("sh").args(["-c", &format!("kill -{name} {}", self.process.id())]).status().unwrap();
+    }
+
+    /// Its exit code, if it has ended.
+    pub fn ended(&mut self) -> Option<i32> {
+        self.process.try_wait().unwrap().map(|status| status.code().unwrap_or(-1))
+    }
+
     /// Sends SIGTERM, asserts a clean end, and returns the log.
     #[track_caller]
     pub fn stop(mut self) -> String {
-        Command::new("sh").args(["-c", &format!("kill -TERM {}", self.process.id())]).status().unwrap();
+        self.signal("TERM");
         let ended = eventually("the controller end", || self.process.try_wait().unwrap(), Option::is_some);
         assert_eq!(ended.unwrap().code(), Some(0), "{}", self.log());
         self.log()

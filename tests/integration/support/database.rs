@@ -97,8 +97,35 @@ impl Database {
 
     /// A project's state store, for edits behind Tallyline's back.
     pub fn store_of(project: &Project) -> Self {
-        let url = format!("sqlite://{}", project.path(".tallyline/state.db").display());
-        Self { name: String::new(), url, engine: Engine::Sqlite }
+        let default = format!("sqlite://{}", project.path(".tallyline/state.db").display());
+        Self::store_at(project.variable("TALLYLINE_STATE").unwrap_or(&default))
+    }
+
+    pub fn store_at(url: &str) -> Self {
+        let engine = if url.starts_with("sqlite") { Engine::Sqlite } else { Engine::Postgres };
+        Self { name: String::new(), url: url.replace("?schema=", "?options=-csearch_path%3D"), engine }
+    }
+
+    /// Each row, with `|` between its cells, which are numbers or text.
+    pub fn lines(&self, sql: &str) -> Vec<String> {
+        let cell = |row: &sqlx::any::AnyRow, index| match row.try_get::<Option<i64>, _>(index) {
+            Ok(number) => number.map_or("NULL".to_owned(), |number| number.to_string()),
+            Err(_) => row.get::<Option<String>, _>(index).unwrap_or("NULL".to_owned()),
+        };
+        block_on(async {
+            let mut connection = self.connect().await;
+            let rows = sqlx::query(AssertSqlSafe(sql)).fetch_all(&mut connection).await.unwrap();
+            connection.close().await.unwrap();
+            rows.iter().map(|row| (0..row.len()).map(|index| cell(row, index)).collect::<Vec<_>>().join("|")).collect()
+        })
+    }
+
+    /// Runs `sql`, which starts a transaction, and leaves that open while `meanwhile` runs.
+    pub fn holding(&self, sql: &'static str, meanwhile: impl FnOnce()) {
+        let mut connection = block_on(self.connect());
+        block_on(raw_sql(sql).execute(&mut connection)).unwrap();
+        meanwhile();
+        block_on(connection.close()).unwrap();
     }
 
     async fn connect(&self) -> AnyConnection {

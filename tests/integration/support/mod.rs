@@ -6,6 +6,7 @@ pub mod gitea;
 pub mod http;
 pub mod mock_forge;
 pub mod model;
+#[macro_use]
 pub mod project;
 pub mod receiver;
 pub mod relay;

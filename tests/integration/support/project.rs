@@ -6,6 +6,30 @@ use std::process::Command;
 use serde_json::Value as Json;
 use tempfile::TempDir;
 
+thread_local! {
+    /// Where the projects that this test makes keep their state.
+    pub static STATE_IS_IN_POSTGRES: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// The URL of a state store that doesn't exist yet.
+pub fn postgres_state() -> String {
+    format!("{}/stores?schema={}", super::server_setting("TEST_POSTGRES_URL"), super::unique("test"))
+}
+
+/// Runs these tests a second time, with their state in PostgreSQL.
+macro_rules! also_with_postgres_state {
+    ($($name:ident),+ $(,)?) => {
+        mod with_postgres_state {$(
+            #[test]
+            #[ignore = "needs tests/run"]
+            fn $name() {
+                crate::support::project::STATE_IS_IN_POSTGRES.set(true);
+                super::$name();
+            }
+        )+}
+    };
+}
+
 pub struct Project {
     folder: TempDir,
     variables: Vec<(String, String)>,
@@ -28,7 +52,16 @@ pub fn document(kind: &str, name: &str, spec: &str) -> String {
 
 impl Project {
     pub fn new() -> Self {
-        Self { folder: TempDir::new().unwrap(), variables: Vec::new() }
+        let mut project = Self { folder: TempDir::new().unwrap(), variables: Vec::new() };
+        if STATE_IS_IN_POSTGRES.get() {
+            project.set("TALLYLINE_STATE", postgres_state());
+        }
+        project
+    }
+
+    /// The last value that a variable was given.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.iter().rev().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
     }
 
     /// The files of `tallyline init`, committed.

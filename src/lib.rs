@@ -1,5 +1,8 @@
 //! Tallyline keeps data checks in Git. `docs/architecture.md` maps these modules to their layers.
 
+// Proving that the controller's nested futures are `Send` takes more than the default.
+#![recursion_limit = "256"]
+
 pub mod address;
 pub mod check;
 pub mod cli;

@@ -17,7 +17,7 @@ impl Store {
         if tables.is_empty() {
             return Ok(0);
         } else if !tables.iter().any(|table| table == "tallyline_format") {
-            return Err(StoreError::Unusable(format!("{} holds other tables: name a new one", self.location)));
+            return Err(StoreError::Unusable(format!("{} is some other database: name a new one", self.location)));
         }
         known_format(query_scalar("SELECT COALESCE(MAX(version), 0) FROM tallyline_format").fetch_one(link).await?)
     }

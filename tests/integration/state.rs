@@ -43,7 +43,7 @@ fn a_copy_there_and_back_has_equal_contents_and_works_on() {
     let tables = original.lines("SELECT name FROM sqlite_master WHERE type = 'table'");
     for copy in [&there, &back] {
         assert_eq!(contents(&Database::store_at(copy), &tables), contents(&original, &tables));
-        for command in ["tasks", "runs", "review list", "anomalies --all", "audit", "token list"] {
+        for command in ["tasks", "runs", "review list", "anomalies list --all", "audit", "token list"] {
             assert_eq!(
                 project.json(&format!("{command} --state {copy}")).exits(0).json(),
                 project.json(command).json()
@@ -66,7 +66,7 @@ fn a_backup_is_private_and_never_overwrites() {
     for taken in ["backups/monday.db", ".tallyline/state.db"] {
         project.tallyline(&format!("state copy --to {taken}")).exits(2).says("in use");
     }
-    project.tallyline("state copy --to db.db").exits(3).says("holds other tables");
+    project.tallyline("state copy --to db.db").exits(3).says("some other database");
     project.tallyline("state copy --state none.db --to new.db").exits(2).says("nothing is published");
     assert!(!project.path("new.db").exists());
 }

@@ -61,10 +61,14 @@ impl Store {
         };
         let options = AnyConnectOptions::from_str(&url)?.disable_statement_logging();
         // The pool would keep trying a store that it can't reach, and then hide the cause.
-        let reach = async { patiently(options.connect()).await??.close().await };
-        reach.await.map_err(|error| StoreError::from(error).at(location))?;
-
         let settings = location.session_settings();
+        let reach = async {
+            let mut first = options.connect().await?;
+            first.execute(AssertSqlSafe(settings.as_str())).await?;
+            first.close().await
+        };
+        patiently(reach).await.flatten().map_err(|error| StoreError::from(error).at(location))?;
+
         let mut pool =
             AnyPoolOptions::new().max_connections(4).test_before_acquire(false).after_connect(move |link, _| {
                 let settings = AssertSqlSafe(settings.clone());

@@ -33,7 +33,7 @@ mod pull_requests;
 mod replicas;
 mod review;
 mod shared_scans;
-mod suggest;
 mod state;
+mod suggest;
 mod table_check;
 mod trino;

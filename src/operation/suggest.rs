@@ -178,8 +178,10 @@ impl Survey {
         taken: &mut BTreeSet<String>,
     ) -> Result<Vec<Draft>, DatastoreError> {
         let Self { datastore, limits, .. } = self;
-        if name.contains("${") || table.columns.is_empty() {
-            return Err(DatastoreError::Query("it has no column, or a name that would be read as a variable".into()));
+        if name.contains("${") {
+            return Err(DatastoreError::Query("its name would be read as a variable".to_owned()));
+        } else if table.columns.is_empty() {
+            return Err(DatastoreError::Query("it has no column".to_owned()));
         }
         let profile = Profile::read(datastore, name, table, limits).await?;
         for parent in parents.unknown(&profile) {
@@ -196,7 +198,11 @@ impl Survey {
             self.try_out(draft).await?;
         }
         drafts.retain(Draft::has_checks);
-        Ok(drafts)
+        if drafts.is_empty() {
+            Err(DatastoreError::Query("none of its rules could be run".to_owned()))
+        } else {
+            Ok(drafts)
+        }
     }
 
     /// Runs the draft as `run` would, so that what is kept is known to pass.

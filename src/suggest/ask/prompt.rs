@@ -8,6 +8,7 @@ use crate::datastore::Table;
 use crate::definition::{Engine, Kind, spelling};
 
 /// Most servers apply the schema without showing it to the model, so the keys are explained here too.
+/// A weak model copies the examples, so their tables are ones that no datastore is likely to have.
 pub fn instructions() -> String {
     format!(
         r#"You write one data-quality task for the user's request. It passes while the data is right, and fails when the data is wrong.
@@ -15,15 +16,15 @@ Answer with one JSON object and nothing else: {{"task": {{"kind": ..., "name": "
 Use only the tables and columns that are listed. SQL only reads. Give null for a key that you don't need.
 
 kind "DataCheck" runs your own queries. To compare row by row, select the rows that are wrong, with type EMPTY.
-spec: {{"checks": [{{"type": "EMPTY", "name": "no-negative-totals", "sql": "SELECT id FROM orders WHERE total < 0"}}]}}
+spec: {{"checks": [{{"type": "EMPTY", "name": "none-too-light", "sql": "SELECT id FROM gizmos WHERE grams < 0"}}]}}
 {}
 
 kind "TableCheck" has rules for one table. Prefer it where a rule fits.
-spec: {{"table": "orders", "checks": [{{"type": "REFERENCES", "column": "customer_id", "to": {{"table": "customers", "column": "id"}}}}]}}
+spec: {{"table": "gizmos", "checks": [{{"type": "REFERENCES", "column": "maker_id", "to": {{"table": "gizmo_makers", "column": "id"}}}}]}}
 {}
 
 kind "AggregationComparison" compares two grand totals. Allow for rounding with a tolerance.
-spec: {{"target": {{"table": "orders", "aggregation": "SUM(total)"}}, "compareType": "EQ", "reference": {{"table": "lines", "aggregation": "SUM(amount)"}}, "tolerance": 0.01}}
+spec: {{"target": {{"table": "gizmos", "aggregation": "SUM(grams)"}}, "compareType": "EQ", "reference": {{"table": "gizmo_parts", "aggregation": "SUM(grams)"}}, "tolerance": 0.01}}
 
 compareType is EQ, NE, GT, GE, LT or LE with expected, or BETWEEN with minValue and maxValue. A filter is an SQL condition. maxAge is like "6h" or "2d".
 If these tables can't answer the request: {{"task": {{"kind": "{IMPOSSIBLE}", "reason": "Why."}}}}"#,

@@ -13,6 +13,8 @@ pub const LONGEST_SQL: usize = 200_000;
 /// A syntax tree is freed by recursion, and `1+1+1...` is as deep as it is long.
 const MOST_TOKENS_TO_PARSE: usize = 4_000;
 
+const WRITES: SqlError = SqlError::Writes("INSERT, UPDATE, DELETE or MERGE");
+
 /// Words that end an expression and begin another part of a query.
 const CLAUSES: &[&str] =
     &["select", "where", "having", "limit", "union", "intersect", "except", "qualify", "fetch", "for", "procedure"];
@@ -114,9 +116,21 @@ fn admit_query(tokens: &[Token], dialect: Dialect) -> Result<(), SqlError> {
     }
     match parser(tokens, dialect).and_then(|mut parser| parser.parse_statement().ok()) {
         Some(statement) => statement.visit(&mut FindWrite).break_value().map_or(Ok(()), Err),
+        None if looks_like_a_write(tokens) => Err(WRITES),
         // The engine may know syntax that the parser doesn't, and it holds the connection read-only.
         None => Ok(()),
     }
+}
+
+/// Whether `DELETE FROM` or `UPDATE ... SET` follows a `WITH`. The other ways to write need an `INTO`.
+fn looks_like_a_write(tokens: &[Token]) -> bool {
+    let words: Vec<&Token> =
+        tokens.iter().skip_while(|token| !token.is("with")).filter(|token| !token.is_blank()).collect();
+    let last_set = words.iter().rposition(|word| word.is("set"));
+    words.windows(3).enumerate().any(|(at, near)| {
+        let is_name = near[0].is_any(&[".", "as", "select"]);
+        !is_name && ((near[1].is("delete") && near[2].is("from")) || (near[1].is("update") && last_set > Some(at)))
+    })
 }
 
 struct FindWrite;
@@ -127,7 +141,7 @@ impl Visitor for FindWrite {
     fn pre_visit_statement(&mut self, statement: &Statement) -> ControlFlow<SqlError> {
         match statement {
             Statement::Query(_) => ControlFlow::Continue(()),
-            _ => ControlFlow::Break(SqlError::Writes("INSERT, UPDATE, DELETE or MERGE")),
+            _ => ControlFlow::Break(WRITES),
         }
     }
 
@@ -221,6 +235,7 @@ mod tests {
             (Sqlite, "/* drop; */ SELECT 'a;b', 'delete', [into] FROM notes;  ; -- done"),
             (Postgres, "(SELECT $x$;'$x$, E'\\';') /* a /* nested; */ comment */"),
             (Postgres, "WITH t AS (SELECT 1) SELECT replace('a', 'b', 'c') FROM t WHERE x @@@ ${y}"),
+            (Postgres, "WITH t AS (SELECT delete FROM a) SELECT t.update, E'a'\n'\\';' FROM t ORDER BY 1 USING <"),
             (MySql, "SELECT 'a\\';b', `;`, @@version # ; more"),
             (Trino, r"SELECT E'\', query, reduce(a, 0, (s, x) -> s + x, s -> s) FROM system.runtime.queries"),
             (MySql, "SELECT @n := @n + 1 FROM t, (SELECT @n := 0) start"),
@@ -239,6 +254,13 @@ mod tests {
             (Postgres, "SELECT 1 --\r; DELETE FROM orders", "one statement"),
             (Trino, "SELECT 1 /* /* */ --\r; DELETE FROM orders -- */", "one statement"),
             (Trino, r#"SELECT * FROM TABLE(pg."System" . /**/ QUERY(query => 'SELECT note()'))"#, "hands SQL"),
+            (Postgres, "SELECT E'a' -- b\n'\\' AS a, '; DELETE FROM orders; --'", "one statement"),
+            (Sqlite, "WITH t AS (SELECT 1) DELETE FROM orders NOT INDEXED WHERE id IS 1", "can't use INSERT"),
+            (
+                Postgres,
+                "WITH t AS (UPDATE orders SET id = 1 RETURNING id) TABLE t ORDER BY 1 USING <",
+                "can't use INSERT",
+            ),
             (Sqlite, "ATTACH 'x' AS x", "not `ATTACH`"),
             (Sqlite, "WITH t AS (SELECT 1) DELETE FROM orders", "can't use INSERT"),
             (Postgres, "WITH t AS (UPDATE orders SET id = 1 RETURNING id) SELECT * FROM t", "can't use INSERT"),

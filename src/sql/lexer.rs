@@ -87,6 +87,7 @@ fn next(rest: &str, dialect: Dialect) -> Result<(Kind, usize), SqlError> {
         {
             (Kind::Quoted, length)
         }
+        [b'e' | b'E', b'\'', ..] if dialect == Dialect::Postgres => (Kind::Quoted, escape_string(rest)?),
         [b'e' | b'E', b'\'', ..] if like_postgres => (Kind::Quoted, 1 + quoted(&bytes[1..], true)?),
         [b'\'' | b'"', ..] => (Kind::Quoted, quoted(bytes, mysql)?),
         [b'`', ..] if dialect != Dialect::Postgres && !trino => (Kind::Quoted, quoted(bytes, false)?),
@@ -116,6 +117,24 @@ fn quoted(bytes: &[u8], backslash_escapes: bool) -> Result<usize, SqlError> {
         at += if is_doubled || (backslash_escapes && byte == b'\\') { 2 } else { 1 };
     }
     Err(SqlError::Unclosed("a quote"))
+}
+
+/// The length of `E'...'`. PostgreSQL joins a string on a later line to it, and reads backslashes there the same way.
+fn escape_string(rest: &str) -> Result<usize, SqlError> {
+    let mut start = 1;
+    loop {
+        let end = start + quoted(&rest.as_bytes()[start..], true)?;
+        let mut after = &rest[end..];
+        while let Some(later) = (after.strip_prefix([' ', '\t', '\n', '\r', '\x0b', '\x0c']))
+            .or_else(|| after.strip_prefix("--").map(|comment| comment.trim_start_matches(|c| c != '\n' && c != '\r')))
+        {
+            after = later;
+        }
+        start = rest.len() - after.len();
+        if !after.starts_with('\'') || !rest[end..start].contains(['\n', '\r']) {
+            return Ok(end);
+        }
+    }
 }
 
 fn block_comment(bytes: &[u8], nests: bool) -> Result<usize, SqlError> {

@@ -23,10 +23,18 @@ impl Period {
     pub fn around(self, moment: &ZonedDateTime) -> Option<Interval> {
         let (first_day, length) = match self {
             Self::Hour => {
-                // Counted back from the moment, since a clock time is ambiguous in an hour that is repeated.
-                let seconds = i64::from(moment.minute()) * 60 + i64::from(moment.second());
-                let start = moment.checked_sub(SignedDuration::new(seconds, moment.subsec_nanosecond())).ok()?;
-                return Some(Interval { end: start.checked_add(1.hour()).ok()?, start });
+                // Counted from the moment, since a clock time is ambiguous in an hour that is repeated. It is counted
+                // twice for clocks that change by half an hour: that period has 90 minutes.
+                let past = |time: &ZonedDateTime| {
+                    SignedDuration::new(
+                        i64::from(time.minute()) * 60 + i64::from(time.second()),
+                        time.subsec_nanosecond(),
+                    )
+                };
+                let back = |time: &ZonedDateTime| time.checked_sub(past(time)).ok();
+                let start = back(&back(moment)?)?;
+                let later = start.checked_add(1.hour()).ok()?;
+                return Some(Interval { end: later.checked_add(((60 - later.minute()) % 60).minutes()).ok()?, start });
             }
             Self::Day => (moment.date(), 1.day()),
             Self::Month => (moment.date().first_of_month(), 1.month()),
@@ -63,5 +71,7 @@ mod tests {
         assert_eq!(last(Period::Day, "2031-03-31T06:00[Europe/Berlin]"), "2031-03-29T23:00:00Z 2031-03-30T22:00:00Z");
         let repeated_hour = "2031-10-26T02:30+01:00[Europe/Berlin]";
         assert_eq!(last(Period::Hour, repeated_hour), "2031-10-26T00:00:00Z 2031-10-26T01:00:00Z");
+        let after_half_an_hour = "2031-04-06T02:10+10:30[Australia/Lord_Howe]";
+        assert_eq!(last(Period::Hour, after_half_an_hour), "2031-04-05T14:00:00Z 2031-04-05T15:30:00Z");
     }
 }

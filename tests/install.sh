@@ -73,13 +73,25 @@ need_promtool() {
   PATH=$PATH:$prefix/usr/bin
 }
 
+# need_from_npm FOLDER PACKAGE. It sets npm_modules.
+need_from_npm() {
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tallyline/$1
+  npm_modules=$prefix/node_modules
+  need npm npm
+  [[ -d $npm_modules/${2%@*} ]] && return
+  mkdir -p "$prefix"
+  npm install --silent --no-save --prefix "$prefix" "$2" >&2 || die "could not install $2 with npm."
+}
+
 # Chromium with its driver, and axe-core, which audits pages for accessibility.
 need_browser() {
   need chromedriver chromium-driver
-  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tallyline/axe
-  export TEST_AXE=$prefix/node_modules/axe-core/axe.min.js
-  [[ -f $TEST_AXE ]] && return
-  need npm npm
-  mkdir -p "$prefix"
-  npm install --silent --no-save --prefix "$prefix" axe-core@4 >&2 || die "could not install axe-core with npm."
+  need_from_npm axe axe-core@4
+  export TEST_AXE=$npm_modules/axe-core/axe.min.js
+}
+
+# The server behind the YAML support of VS Code, Neovim, Helix and others.
+need_language_server() {
+  need_from_npm yaml-language-server yaml-language-server@1.25
+  export TEST_YAML_LANGUAGE_SERVER=$npm_modules/.bin/yaml-language-server
 }

@@ -4,11 +4,13 @@ kind: Resource
 metadata: {name: warehouse}
 spec: {type: files, path: warehouse}
 ---
+# yaml-language-server: $schema=../../schemas/definition.json
 apiVersion: tallyline/v1
 kind: Resource
 metadata: {name: exports}
 spec: {type: files, path: exports}
 ---
+# yaml-language-server: $schema=../../schemas/definition.json
 apiVersion: tallyline/v1
 kind: AggregationComparison
 metadata: {name: totals-match-lines, description: Invoice totals equal the sum of their lines.}
@@ -17,6 +19,7 @@ spec:
   reference: {table: invoice_lines, aggregation: SUM(unit_price * quantity), filter: "invoice_id >= ${first}"}
   variables: {first: 1}
 ---
+# yaml-language-server: $schema=../../schemas/definition.json
 apiVersion: tallyline/v1
 kind: AggregationComparison
 metadata: {name: totals-match-ledger, description: The ledger that accounting exports has the same total.}

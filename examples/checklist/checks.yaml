@@ -4,6 +4,7 @@ kind: Resource
 metadata: {name: exports}
 spec: {type: files, path: exports}
 ---
+# yaml-language-server: $schema=../../schemas/definition.json
 apiVersion: tallyline/v1
 kind: Checklist
 metadata:
@@ -23,6 +24,7 @@ spec:
       script: observed.toUpperCase() === expected
   review: {timeout: 48h}
 ---
+# yaml-language-server: $schema=../../schemas/definition.json
 apiVersion: tallyline/v1
 kind: Checklist
 metadata:

@@ -4,6 +4,7 @@ kind: Resource
 metadata: {name: shop}
 spec: {type: files, path: files}
 ---
+# yaml-language-server: $schema=../../schemas/definition.json
 apiVersion: tallyline/v1
 kind: DataCheck
 metadata: {name: orders, owner: sales, tags: [daily]}
@@ -32,6 +33,7 @@ spec:
   variables: {large: 100}
   handlers: [{type: VARIABLE}]
 ---
+# yaml-language-server: $schema=../../schemas/definition.json
 apiVersion: tallyline/v1
 kind: DataCheck
 metadata: {name: paid-orders}

@@ -4,6 +4,7 @@ kind: Resource
 metadata: {name: shop}
 spec: {type: files, path: files}
 ---
+# yaml-language-server: $schema=../../schemas/definition.json
 apiVersion: tallyline/v1
 kind: TableCheck
 metadata: {name: invoices}

@@ -4,6 +4,7 @@ kind: Resource
 metadata: {name: shop}
 spec: {type: files, path: files}
 ---
+# yaml-language-server: $schema=../../schemas/definition.json
 apiVersion: tallyline/v1
 kind: Template
 metadata: {name: keyed}
@@ -17,11 +18,13 @@ spec:
       - {type: NOT_NULL, column: "${param.key}"}
       - {type: UNIQUE, columns: ["${param.key}"]}
 ---
+# yaml-language-server: $schema=../../schemas/definition.json
 apiVersion: tallyline/v1
 kind: TableCheck
 metadata: {name: customers}
 spec: {template: keyed, table: customers}
 ---
+# yaml-language-server: $schema=../../schemas/definition.json
 # Each run checks one day. Try `--at 2026-03-03`, which checks 2 March.
 apiVersion: tallyline/v1
 kind: TableCheck

@@ -174,10 +174,14 @@ pub enum Command {
         limit: u32,
     },
     /// Print the JSON Schema of definitions
-    Schema {
-        /// Print the schema of `--format json` output instead
-        #[arg(long)]
-        output: bool,
+    Schema(super::schema::SchemaFlags),
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man {
+        /// Write a page for each command to this folder instead
+        #[arg(long, value_name = "DIR")]
+        to: Option<PathBuf>,
     },
 }
 
@@ -188,6 +192,9 @@ pub struct Validate {
     /// Also have each datastore plan its queries. Nothing is scanned
     #[arg(long, env = "TALLYLINE_LIVE")]
     pub live: bool,
+    /// Check again whenever a file is saved, until Ctrl-C
+    #[arg(long, env = "TALLYLINE_WATCH")]
+    pub watch: bool,
     /// Give a variable a value
     #[arg(long = "var", env = "TALLYLINE_VAR", value_name = "NAME=VALUE", value_parser = assignment)]
     pub variables: Vec<(String, String)>,

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use tokio_util::sync::CancellationToken;
+
 use super::args::{Folder, Format, Run, Validate};
 use super::output::{Output, print_aside};
 use super::progress::Progress;
@@ -40,13 +42,21 @@ pub async fn init(folder: &Path, ci: Option<Ci>, session: &Session) -> Result<Ex
 }
 
 pub async fn validate(flags: Validate, session: &Session) -> Result<Exit, Error> {
-    let inputs = Inputs { variables: flags.variables.into_iter().collect(), at: None };
+    if flags.watch {
+        return super::watch::watch(&flags, session).await;
+    }
+    // With no query to stop, a signal may end the process at once.
+    validate_once(&flags, session, &if flags.live { on_signal()? } else { CancellationToken::new() }).await
+}
+
+pub async fn validate_once(flags: &Validate, session: &Session, stop: &CancellationToken) -> Result<Exit, Error> {
+    let inputs = Inputs { variables: flags.variables.iter().cloned().collect(), at: None };
     let progress = Progress::start("Validating", None);
     let (definitions, mut validation) = flags.folder.load(&inputs)?;
     if flags.live {
         let (quotes_engines, access) =
             (session.format.for_ci().is_none() || session.publishes_values, flags.folder.access(session));
-        validation = local::try_live(&definitions, validation, &inputs, quotes_engines, access, &on_signal()?).await?;
+        validation = local::try_live(&definitions, validation, &inputs, quotes_engines, access, stop).await?;
     }
     drop(progress);
     print_validation(&validation, session.format);

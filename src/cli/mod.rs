@@ -6,18 +6,21 @@ mod args;
 mod call;
 mod copy;
 mod files;
+mod manual;
 mod notifier;
 mod output;
 mod progress;
 mod review;
+mod schema;
 mod serve;
 mod state;
 mod suggest;
+mod watch;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::FromArgMatches;
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -56,7 +59,8 @@ struct Session {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
+    let Cli { command, global } =
+        Cli::from_arg_matches(&manual::command().get_matches()).unwrap_or_else(|error| error.exit());
     start_logging(command.shows_sql());
     let format = global.format;
     let done =
@@ -122,10 +126,9 @@ async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
         Command::Token(command) => access::token(command, &session).await,
         Command::State(command) => copy::state(command, &session).await,
         Command::Audit { limit } => access::audit(limit, &session).await,
-        Command::Schema { output } => {
-            print(&format!("{:#}\n", if output { Output::schema() } else { crate::definition::schema::generate() }));
-            Ok(Exit::Fine)
-        }
+        Command::Schema(flags) => schema::schema(flags, &session).await,
+        Command::Completions { shell } => Ok(manual::completions(shell)),
+        Command::Man { to } => manual::man(to.as_deref()),
     }
 }
 

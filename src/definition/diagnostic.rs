@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::secret::mask;
 
+/// Past this many errors of one sort in a document, the rest wait for the next try.
+pub(super) const MOST_REPORTED: usize = 1_000;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {

@@ -42,7 +42,7 @@ pub async fn make_history(
     let selection = Selection { tasks: vec!["daily-sales".to_owned()], ..Selection::default() };
     for (days_ago, definition) in [(12..30, None), (1..12, Some(SALES.replace("minValue: 1500", "minValue: 2500")))] {
         if let Some(definition) = definition {
-            starter::write(folder, SALES_FILE, &definition)?;
+            starter::write(&folder.join(SALES_FILE), &definition)?;
             commit_files(folder, &[SALES_FILE], "Expect more revenue")?;
         }
         let desired = target.read(repository, repository.resolve(None)?)?;

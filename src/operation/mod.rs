@@ -10,6 +10,7 @@ pub mod deploy;
 pub mod drift;
 pub mod inputs;
 pub mod local;
+pub mod names;
 pub mod notifiers;
 pub mod overrides;
 pub mod preview;

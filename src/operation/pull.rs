@@ -36,7 +36,7 @@ impl Baseline {
         let Self { target, deployed, deployment } = self;
         let files = match merge {
             Merge::Clean(files) => files,
-            Merge::TooLarge => return Err(Assessment::Refused("It has too many files to be merged".to_owned())),
+            Merge::TooLarge(why) => return Err(Assessment::Refused(format!("It is too large to be checked: {why}"))),
             Merge::Conflict(paths) => {
                 let paths = paths.iter().take(20).join(", ");
                 return Err(Assessment::Refused(format!("It has a conflict with the base branch, in {paths}")));

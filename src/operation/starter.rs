@@ -9,7 +9,7 @@ use crate::definition::schema;
 use crate::source::commit_files;
 
 const DATABASE: &str = "data/shop.db";
-const EDITOR: &str = r#"{
+const EXTENSIONS: &str = r#"{
   "recommendations": ["redhat.vscode-yaml"]
 }
 "#;
@@ -32,7 +32,11 @@ impl Ci {
 
 /// Writes the starter files with `more` of them, and says whether it made a repository for them.
 pub async fn create(folder: &Path, more: &[(&str, &str)], more_sql: &str) -> Result<bool, Error> {
-    let schema = format!("{:#}\n", schema::generate());
+    let schema = format!("{:#}\n", schema::for_editors());
+    let is_new = !folder.join(".git").exists();
+    // A `# yaml-language-server` comment reaches only its own document, and a new file has none.
+    let ours = if is_new { ["*.yaml", "*.yml"] } else { ["checks/**/*.yaml", "shop.yaml"] };
+    let settings = format!("{:#}\n", serde_json::json!({"yaml.schemas": {"./schemas/definition.json": ours}}));
     let mut files = vec![
         ("shop.yaml", include_str!("../../examples/starter/shop.yaml")),
         ("checks/orders.yaml", include_str!("../../examples/starter/checks/orders.yaml")),
@@ -41,14 +45,14 @@ pub async fn create(folder: &Path, more: &[(&str, &str)], more_sql: &str) -> Res
         (DATABASE, ""),
     ];
     files.extend(more);
-    files.extend(Some((".vscode/extensions.json", EDITOR)).filter(|(name, _)| !folder.join(name).exists()));
+    let editor = [(".vscode/extensions.json", EXTENSIONS), (".vscode/settings.json", &settings)];
+    files.extend(editor.into_iter().filter(|(name, _)| !folder.join(name).exists()));
     add(folder, &files)?;
     let script = [include_str!("../../examples/starter/data/shop.sql"), more_sql].concat();
     let filled = create_sample_database(&folder.join(DATABASE), &script).await;
     filled.map_err(|error| Error::Environment(format!("the sample database could not be made: {error}")))?;
 
     // In a repository of their own, what is committed is for its owners to decide.
-    let is_new = !folder.join(".git").exists();
     if is_new {
         commit_files(folder, &files.iter().map(|(name, _)| *name).collect::<Vec<_>>(), "Add the first checks")?;
     }
@@ -63,11 +67,11 @@ pub fn add(folder: &Path, files: &[(&str, &str)]) -> Result<(), Error> {
             folder.join(taken).display()
         )));
     }
-    files.iter().try_for_each(|(name, content)| write(folder, name, content))
+    files.iter().try_for_each(|(name, content)| write(&folder.join(name), content))
 }
 
-pub(super) fn write(folder: &Path, name: &str, content: &str) -> Result<(), Error> {
-    let path = folder.join(name);
-    let written = fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| fs::write(&path, content));
+/// Writes a file, and the folders above it.
+pub fn write(path: &Path, content: &str) -> Result<(), Error> {
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, content));
     written.map_err(|error| Error::Environment(format!("{}: {error}", path.display())))
 }

@@ -4,7 +4,7 @@ use git2::{ErrorCode, IndexAddOption, RepositoryInitOptions, Signature, StatusOp
 use itertools::Itertools;
 
 use super::merge::{self, Merge};
-use super::remote::{Credentials, Remote};
+use super::remote::{Credentials, PULL_REQUEST, Remote};
 use super::{SourceError, tree};
 use crate::definition::load::Files;
 
@@ -134,7 +134,10 @@ impl Repository {
     pub fn merge(&self, base: &str, head: &str, reference: &str) -> Result<Merge, SourceError> {
         let is_here = || self.git.revparse_single(head).is_ok();
         if let Some(remote) = self.remote.as_ref().filter(|_| !is_here()) {
-            remote.fetch(&self.git, &[&format!("+{reference}:{reference}")])?;
+            match remote.fetch_within(&self.git, &[&format!("+{reference}:{reference}")], PULL_REQUEST) {
+                Err(SourceError::TooLarge(why)) => return Ok(Merge::TooLarge(why)),
+                fetched => fetched?,
+            }
         }
         if is_here() {
             merge::merge(&self.git, base, head, &self.path)

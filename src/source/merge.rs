@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use git2::{IndexConflict, ObjectType, Oid, Repository};
+use git2::{Commit, IndexConflict, MergeOptions, ObjectType, Oid, Repository};
 
 use super::{SourceError, tree};
-use crate::definition::load::Files;
+use crate::definition::load::{Files, LARGEST_FILE};
 
 /// A small commit can name one folder millions of times, and a merge lists every file.
 const MOST_FILES: u64 = 2_000_000;
@@ -16,7 +16,8 @@ pub enum Merge {
     Clean(Files),
     /// The paths that conflict.
     Conflict(Vec<String>),
-    TooLarge,
+    /// Which limit it passes.
+    TooLarge(String),
 }
 
 pub fn merge(git: &Repository, base: &str, head: &str, path: &str) -> Result<Merge, SourceError> {
@@ -28,10 +29,20 @@ pub fn merge(git: &Repository, base: &str, head: &str, path: &str) -> Result<Mer
     let (base, head) = (commit(base)?, commit(head)?);
     let merged = if git.graph_descendant_of(head.id(), base.id())? {
         head.tree()?
-    } else if count_files(&git, head.tree_id(), DEEPEST, &mut HashMap::new())? > MOST_FILES {
-        return Ok(Merge::TooLarge);
+    } else if is_too_wide(&git, &head)? {
+        return Ok(Merge::TooLarge(format!("it passes the limit of {MOST_FILES} files and folders, {DEEPEST} deep")));
     } else {
-        let mut index = git.merge_commits(&base, &head, None)?;
+        // To find a rename or to merge lines, libgit2 loads whole files.
+        let (ours, theirs) = (changed_since_parting(&git, &base, &head)?, changed_since_parting(&git, &head, &base)?);
+        let is_large =
+            |(path, size): &(&Vec<u8>, &u64)| ours.get(*path).is_some_and(|own| own.max(size) > &LARGEST_FILE);
+        if let Some((path, _)) = theirs.iter().find(is_large) {
+            let (path, most) = (String::from_utf8_lossy(path), LARGEST_FILE >> 20);
+            return Ok(Merge::TooLarge(format!("both branches change {path}, which passes the limit of {most} MiB")));
+        }
+        let mut options = MergeOptions::new();
+        options.find_renames(theirs.values().sum::<u64>() <= LARGEST_FILE);
+        let mut index = git.merge_commits(&base, &head, Some(&options))?;
         if index.has_conflicts() {
             let path = |IndexConflict { our, their, ancestor }| our.or(their).or(ancestor).map(|entry| entry.path);
             let paths = index.conflicts()?.flatten().filter_map(path);
@@ -42,6 +53,24 @@ pub fn merge(git: &Repository, base: &str, head: &str, path: &str) -> Result<Mer
     tree::read(&git, &merged, path).map(Merge::Clean)
 }
 
+/// The size of each file that `side` has changed since it parted from `other`.
+fn changed_since_parting(
+    git: &Repository,
+    side: &Commit,
+    other: &Commit,
+) -> Result<HashMap<Vec<u8>, u64>, git2::Error> {
+    let parting = git.merge_base(side.id(), other.id()).ok().map(|id| git.find_commit(id)?.tree()).transpose()?;
+    let (objects, diff) = (git.odb()?, git.diff_tree_to_tree(parting.as_ref(), Some(&side.tree()?), None)?);
+    // A deleted file and a submodule have no object here.
+    let size = |id| objects.read_header(id).map_or(0, |(size, _)| size as u64);
+    Ok(diff.deltas().filter_map(|it| Some((it.new_file().path_bytes()?.to_vec(), size(it.new_file().id())))).collect())
+}
+
+fn is_too_wide(git: &Repository, commit: &Commit) -> Result<bool, git2::Error> {
+    Ok(count_files(git, commit.tree_id(), DEEPEST, &mut HashMap::new())? > MOST_FILES)
+}
+
+/// Counts folders too, the one at the top included.
 fn count_files(git: &Repository, tree: Oid, depth: usize, known: &mut HashMap<Oid, u64>) -> Result<u64, git2::Error> {
     let Some(depth) = depth.checked_sub(1) else { return Ok(u64::MAX) };
     if let Some(files) = known.get(&tree) {

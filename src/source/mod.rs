@@ -11,7 +11,7 @@ mod watch;
 pub use git::{Commit, Repository, commit_files};
 pub use merge::Merge;
 pub use remote::Credentials;
-pub use watch::{Watch, watch};
+pub use watch::{Watch, watch, watch_definitions};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SourceError {
@@ -25,6 +25,8 @@ pub enum SourceError {
     BadPath(String),
     #[error("could not fetch {url}: {reason}")]
     Fetch { url: String, reason: String },
+    #[error("the fetch was stopped: {0}")]
+    TooLarge(String),
     #[error("the repository can't be read: {}", .0.message())]
     Git(#[from] git2::Error),
 }

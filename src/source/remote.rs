@@ -1,5 +1,6 @@
 //! Fetches over HTTPS with a token, or over SSH with a verified host key.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::{Arc, Once};
 
@@ -12,6 +13,32 @@ use crate::definition::secret::MASK;
 
 const CONNECT_MILLISECONDS: i32 = 15_000;
 const SILENCE_MILLISECONDS: i32 = 60_000;
+
+/// In bytes, once it is unpacked. Git loads a whole object to apply a delta to it.
+const LARGEST_OBJECT: usize = 256 << 20;
+
+/// The most that one fetch may bring.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    bytes: usize,
+    objects: usize,
+}
+
+/// Anyone may open one, from a fork.
+pub const PULL_REQUEST: Allowance = Allowance { bytes: 256 << 20, objects: 500_000 };
+
+impl Allowance {
+    /// A pack says at its start how many objects it has.
+    fn excess(self, bytes: usize, objects: usize) -> Option<String> {
+        match () {
+            () if objects > self.objects => {
+                Some(format!("it brings more than the limit of {} Git objects", self.objects))
+            }
+            () if bytes > self.bytes => Some(format!("it brings more than the limit of {} MiB", self.bytes >> 20)),
+            () => None,
+        }
+    }
+}
 
 #[derive(Default, Clone)]
 pub struct Credentials {
@@ -35,11 +62,12 @@ impl Remote {
     }
 
     pub fn new(url: &str, credentials: Credentials) -> Result<(Self, git2::Repository), SourceError> {
-        static TIMEOUTS: Once = Once::new();
-        // SAFETY: these set two integers that libgit2 reads when it connects, and no connection is made before this.
-        TIMEOUTS.call_once(|| unsafe {
+        static SETTINGS: Once = Once::new();
+        // SAFETY: these set three integers that libgit2 reads when it connects, and no connection is made before this.
+        SETTINGS.call_once(|| unsafe {
             let _ = git2::opts::set_server_connect_timeout_in_milliseconds(CONNECT_MILLISECONDS);
             let _ = git2::opts::set_server_timeout_in_milliseconds(SILENCE_MILLISECONDS);
+            libgit2_sys::git_libgit2_opts(libgit2_sys::GIT_OPT_SET_PACK_MAX_OBJECT_SIZE as _, LARGEST_OBJECT);
         });
         let copy = TempDir::with_prefix("tallyline-")
             .map_err(|cause| SourceError::Unreadable { path: "a temporary folder".into(), cause })?;
@@ -66,15 +94,31 @@ impl Remote {
     }
 
     pub fn fetch(&self, git: &git2::Repository, refspecs: &[&str]) -> Result<(), SourceError> {
+        self.fetch_within(git, refspecs, Allowance { bytes: usize::MAX, objects: usize::MAX })
+    }
+
+    pub fn fetch_within(&self, git: &git2::Repository, refspecs: &[&str], most: Allowance) -> Result<(), SourceError> {
+        let excess = Cell::new(None);
+        let mut callbacks = self.callbacks();
+        callbacks.transfer_progress(|so_far| {
+            most.excess(so_far.received_bytes(), so_far.total_objects()).map(|why| excess.set(Some(why))).is_none()
+        });
         let mut options = FetchOptions::new();
-        options.remote_callbacks(self.callbacks()).proxy_options(proxy()).prune(FetchPrune::On);
+        options.remote_callbacks(callbacks).proxy_options(proxy()).prune(FetchPrune::On);
         // A redirect to another host would be sent the token.
         options.download_tags(AutotagOption::None).follow_redirects(RemoteRedirect::None);
         // Two handles may fetch at once, and would meet at that file's lock.
         options.update_fetchhead(false);
-        git.remote_anonymous(&self.url)
-            .and_then(|mut remote| remote.fetch(refspecs, Some(&mut options), None))
-            .map_err(|error| self.explain(&error))
+        git.remote_anonymous(&self.url).and_then(|mut remote| remote.fetch(refspecs, Some(&mut options), None)).map_err(
+            |error| match excess.take() {
+                Some(why) => SourceError::TooLarge(why),
+                // libgit2 has no code for it.
+                None if ["object too large", "overly large object"].iter().any(|it| error.message().contains(it)) => {
+                    SourceError::TooLarge(format!("it holds a file past the limit of {} MiB", LARGEST_OBJECT >> 20))
+                }
+                None => self.explain(&error),
+            },
+        )
     }
 
     /// No callback is set for certificates and host keys, so libgit2 checks them against the system's and `~/.ssh/known_hosts`.
@@ -138,4 +182,36 @@ fn proxy() -> ProxyOptions<'static> {
     let mut proxy = ProxyOptions::new();
     proxy.auto();
     proxy
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pull_request_may_bring_its_allowance_and_no_more() {
+        assert_eq!(PULL_REQUEST.excess(256 << 20, 500_000), None);
+        assert!(PULL_REQUEST.excess((256 << 20) + 1, 1).unwrap().contains("256 MiB"));
+        assert!(PULL_REQUEST.excess(1, 500_001).unwrap().contains("500000 Git objects"));
+    }
+
+    #[test]
+    fn a_fetch_past_its_allowance_is_stopped_and_keeps_nothing() {
+        let (origin, mut random) = (TempDir::new().unwrap(), fastrand::Rng::with_seed(1));
+        let noise: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(3 << 19).collect();
+        std::fs::write(origin.path().join("noise"), noise).unwrap();
+        crate::source::commit_files(origin.path(), &["noise"], "Add noise").unwrap();
+        let fetch = |bytes, objects| {
+            let (remote, git) =
+                Remote::new(&format!("file://{}", origin.path().display()), Credentials::default()).unwrap();
+            let fetched =
+                remote.fetch_within(&git, &["+refs/heads/main:refs/heads/main"], Allowance { bytes, objects });
+            let kept = std::fs::read_dir(git.path().join("objects/pack")).unwrap().count();
+            assert_eq!(kept > 0, fetched.is_ok());
+            fetched.map_err(|error| error.to_string())
+        };
+        assert_eq!(fetch(2 << 20, 3), Ok(()));
+        assert!(fetch(2 << 20, 2).unwrap_err().contains("limit of 2 Git objects"));
+        assert!(fetch(1 << 20, 3).unwrap_err().contains("limit of 1 MiB"));
+    }
 }

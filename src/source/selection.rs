@@ -1,7 +1,5 @@
 //! Which entries below a definitions path are read. A folder and a commit give the same answer.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rayon::prelude::*;
 
@@ -12,7 +10,12 @@ pub const IGNORE_FILE: &str = ".tallylineignore";
 const MOST_FILES: usize = 200_000;
 /// A small commit can name one folder millions of times.
 const MOST_ENTRIES: usize = 5_000_000;
+const MOST_WARNINGS: usize = 1_000;
 const MOST_BYTES: u64 = 512 << 20;
+/// In bytes. It also bounds how deep folders go.
+const LONGEST_PATH: usize = 4_096;
+/// Each of its lines is compiled, and tried on every entry.
+const LARGEST_IGNORE_FILE: u64 = 256 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Entry {
@@ -29,14 +32,28 @@ pub struct Selection {
     pub diagnostics: Vec<Diagnostic>,
     entries: usize,
     files: usize,
+    longest_path: usize,
 }
 
 impl Selection {
-    pub fn new(prefix: &str, ignore_file: &[u8]) -> Self {
+    /// The ignore file is read only if its size is within the limit.
+    pub fn new(prefix: &str, ignore_size: u64, read_ignore_file: impl FnOnce() -> Vec<u8>) -> Self {
         let prefix = if prefix.is_empty() || prefix.ends_with('/') { prefix.to_owned() } else { format!("{prefix}/") };
-        let mut selection = Self { ignored: Gitignore::empty(), prefix, diagnostics: Vec::new(), entries: 0, files: 0 };
+        let mut selection = Self {
+            ignored: Gitignore::empty(),
+            prefix,
+            diagnostics: Vec::new(),
+            entries: 0,
+            files: 0,
+            longest_path: 0,
+        };
+        if ignore_size > LARGEST_IGNORE_FILE {
+            let message = format!("the file is larger than the limit of {} KiB", LARGEST_IGNORE_FILE >> 10);
+            selection.report(Severity::Error, IGNORE_FILE, message);
+            return selection;
+        }
         let mut rules = GitignoreBuilder::new("");
-        for (index, line) in encoding_rs::UTF_8.decode(ignore_file).0.lines().enumerate() {
+        for (index, line) in encoding_rs::UTF_8.decode(&read_ignore_file()).0.lines().enumerate() {
             if let Err(error) = rules.add_line(None, line) {
                 let fault = Diagnostic::of_file(Severity::Error, &selection.shown(IGNORE_FILE), error);
                 selection.diagnostics.push(Diagnostic { line: index + 1, ..fault });
@@ -60,20 +77,21 @@ impl Selection {
     /// Whether to enter this folder or read this file. `path` is relative to the definitions path.
     pub fn takes(&mut self, path: &str, entry: Entry) -> bool {
         let name = path.rsplit('/').next().unwrap_or(path);
-        let is_yaml = name
-            .rsplit_once('.')
-            .is_some_and(|(_, ending)| ["yaml", "yml"].contains(&ending.to_ascii_lowercase().as_str()));
-        let was_within_limits = self.is_within_limits();
+        let is_yaml = is_yaml(name);
         self.entries += 1;
+        self.longest_path = self.longest_path.max(path.len());
         // An editor's lock file is a dangling link named like the file.
         let is_hidden = name.starts_with('.') && entry != Entry::File;
-        if is_hidden || !was_within_limits || self.ignored.matched(path, entry != Entry::File).is_ignore() {
+        if is_hidden || !self.is_within_limits() || self.ignored.matched(path, entry != Entry::File).is_ignore() {
             return false;
         }
         let remedy = "put the definitions here, or list it in .tallylineignore";
+        self.files += usize::from(is_yaml && entry != Entry::Folder);
         match entry {
             Entry::Folder => return true,
-            Entry::File => self.files += usize::from(is_yaml),
+            // A small commit could otherwise earn millions of warnings.
+            _ if !is_yaml && self.diagnostics.len() >= MOST_WARNINGS => {}
+            Entry::File => {}
             Entry::Link if is_yaml => {
                 self.report(Severity::Error, path, format!("a symbolic link is never followed: {remedy}"))
             }
@@ -86,35 +104,49 @@ impl Selection {
         entry == Entry::File && is_yaml
     }
 
-    fn is_within_limits(&self) -> bool {
-        self.entries <= MOST_ENTRIES && self.files <= MOST_FILES
+    /// Once it is not, there is no point in looking further.
+    pub fn is_within_limits(&self) -> bool {
+        self.excess().is_none()
     }
 
-    /// Reads the files that were taken, in parallel. `read` must have a file's size admitted before it reads on.
+    fn excess(&self) -> Option<String> {
+        match () {
+            () if self.files > MOST_FILES => Some(format!("there are more than the limit of {MOST_FILES} YAML files")),
+            () if self.entries > MOST_ENTRIES => {
+                Some(format!("there are more than the limit of {MOST_ENTRIES} files and folders"))
+            }
+            () if self.longest_path > LONGEST_PATH => {
+                Some(format!("a path is longer than the limit of {LONGEST_PATH} bytes"))
+            }
+            () => None,
+        }
+    }
+
+    /// Reads the files that were taken, in parallel. None is read until all are measured.
     pub fn read<T: Send + Sync>(
         mut self,
         files: Vec<(String, T)>,
-        read: impl Fn(&T, &dyn Fn(u64) -> Result<(), String>) -> Result<Vec<u8>, String> + Send + Sync,
+        measure: impl Fn(&T) -> Result<u64, String> + Send + Sync,
+        read: impl Fn(&T, u64) -> Result<Vec<u8>, String> + Send + Sync,
     ) -> Files {
-        if !self.is_within_limits() {
-            let message = format!(
-                "there are more than the limit of {MOST_FILES} YAML files or {MOST_ENTRIES} entries: narrow the path"
-            );
-            self.report(Severity::Error, ".", message);
-            return Files { contents: Vec::new(), diagnostics: self.diagnostics };
+        if let Some(excess) = self.excess() {
+            return self.refuse(&excess);
         }
-        let total = AtomicU64::new(0);
-        let admit = |size: u64| match size {
-            _ if size > LARGEST_FILE => Err(format!(
+        let unreadable = |cause| format!("the file can't be read: {cause}");
+        let admit = |file| match measure(file).map_err(unreadable)? {
+            size if size > LARGEST_FILE => Err(format!(
                 "the file is larger than the limit of {} MiB: split it, or list it in .tallylineignore",
                 LARGEST_FILE >> 20
             )),
-            _ if total.fetch_add(size, Ordering::Relaxed) + size > MOST_BYTES => {
-                Err(format!("the files together pass the limit of {} MiB", MOST_BYTES >> 20))
-            }
-            _ => Ok(()),
+            size => Ok(size),
         };
-        let results: Vec<_> = files.par_iter().map(|(path, file)| (path, read(file, &admit))).collect();
+        let sizes: Vec<Result<u64, String>> = files.par_iter().map(|(_, file)| admit(file)).collect();
+        if sizes.iter().flatten().sum::<u64>() > MOST_BYTES {
+            return self.refuse(&format!("the files together pass the limit of {} MiB", MOST_BYTES >> 20));
+        }
+        let results: Vec<_> = (files.par_iter().zip(sizes))
+            .map(|((path, file), size)| (path, size.and_then(|size| read(file, size).map_err(unreadable))))
+            .collect();
         let mut contents = Vec::new();
         for (path, result) in results {
             match result {
@@ -124,5 +156,48 @@ impl Selection {
         }
         contents.sort_by(|a, b| a.0.cmp(&b.0));
         Files { contents, diagnostics: self.diagnostics }
+    }
+
+    fn refuse(mut self, excess: &str) -> Files {
+        self.diagnostics.clear();
+        self.report(Severity::Error, ".", format!("{excess}: narrow the path, or use .tallylineignore"));
+        Files { contents: Vec::new(), diagnostics: self.diagnostics }
+    }
+}
+
+pub fn is_yaml(name: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, ending)| ["yaml", "yml"].iter().any(|it| ending.eq_ignore_ascii_case(it)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What is said of `count` entries with this name, and how many files of this size are then read.
+    fn select(name: &str, count: usize, size: u64) -> (String, usize) {
+        let mut selection = Selection::new("", 0, Vec::new);
+        let taken = (0..count).filter(|_| selection.takes(name, Entry::File)).map(|_| (name.to_owned(), ())).collect();
+        let reads = std::sync::atomic::AtomicUsize::new(0);
+        let read = |(): &(), _| {
+            reads.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+            Ok(Vec::new())
+        };
+        let files = selection.read(taken, |()| Ok(size), read);
+        (files.diagnostics.iter().map(|found| found.message.as_str()).collect(), reads.into_inner())
+    }
+
+    #[test]
+    fn all_is_read_at_each_limit_and_nothing_past_it() {
+        let path = |length: usize| format!("{}.yaml", "a".repeat(length - 5));
+        for (at, read, past, reason) in [
+            (select("a.yaml", 200_000, 0), 200_000, select("a.yaml", 200_001, 0), "200000 YAML files"),
+            (select("a", 5_000_000, 0), 0, select("a", 5_000_001, 0), "5000000 files and folders"),
+            (select("a.yaml", 1, 32 << 20), 1, select("a.yaml", 1, (32 << 20) + 1), "32 MiB"),
+            (select("a.yaml", 512, 1 << 20), 512, select("a.yaml", 513, 1 << 20), "512 MiB"),
+            (select(&path(4_096), 1, 0), 1, select(&path(4_097), 1, 0), "4096 bytes"),
+        ] {
+            assert_eq!(at, (String::new(), read), "{reason}");
+            assert!(past.0.contains(reason) && past.1 == 0, "{past:?}");
+        }
     }
 }

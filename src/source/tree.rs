@@ -22,12 +22,17 @@ pub fn folder_id(tree: &Tree, path: &str) -> Result<Option<Oid>, git2::Error> {
 
 pub fn read(git: &Repository, tree: &Tree, path: &str) -> Result<Files, SourceError> {
     let Some(root) = folder_id(tree, path)? else { return Ok(Files::default()) };
-    let root = git.find_tree(root)?;
-    let rules = root.get_name(IGNORE_FILE).and_then(|entry| git.find_blob(entry.id()).ok());
-    let mut selection = Selection::new(path, rules.as_ref().map_or(b"", |blob| blob.content()));
+    let objects = git.odb()?;
+    let size = |id: &Oid| objects.read_header(*id).map(|(size, _)| size as u64);
+    let content = |id: &Oid| objects.read(*id).map(|object| object.data().to_vec());
+    let rules =
+        git.find_tree(root)?.get_name(IGNORE_FILE).filter(|it| it.kind() == Some(ObjectType::Blob)).map(|it| it.id());
+    let read_rules = || rules.and_then(|id| content(&id).ok()).unwrap_or_default();
+    let mut selection = Selection::new(path, rules.as_ref().map_or(Ok(0), size)?, read_rules);
     let mut files = Vec::new();
-    let mut folders: Vec<(String, Tree)> = vec![(String::new(), root)];
-    while let Some((folder, tree)) = folders.pop() {
+    let mut folders = vec![(String::new(), root)];
+    while let Some((folder, id)) = folders.pop().filter(|_| selection.is_within_limits()) {
+        let tree = git.find_tree(id)?;
         for entry in &tree {
             let path = format!("{folder}{}", String::from_utf8_lossy(entry.name_bytes()));
             let kind = match entry.kind() {
@@ -37,16 +42,12 @@ pub fn read(git: &Repository, tree: &Tree, path: &str) -> Result<Files, SourceEr
                 _ => Entry::Submodule,
             };
             match selection.takes(&path, kind) {
-                true if kind == Entry::Folder => folders.push((path + "/", git.find_tree(entry.id())?)),
+                true if kind == Entry::Folder => folders.push((path + "/", entry.id())),
                 true => files.push((path, entry.id())),
                 false => {}
             }
         }
     }
-    let objects = git.odb()?;
-    Ok(selection.read(files, |id, admit| {
-        let cause = |error: git2::Error| format!("the file can't be read: {}", error.message());
-        admit(objects.read_header(*id).map_err(cause)?.0 as u64)?;
-        objects.read(*id).map(|object| object.data().to_vec()).map_err(cause)
-    }))
+    let cause = |error: git2::Error| error.message().to_owned();
+    Ok(selection.read(files, |id| size(id).map_err(cause), |id, _| content(id).map_err(cause)))
 }

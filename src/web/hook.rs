@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use tokio::sync::Notify;
@@ -22,8 +22,8 @@ pub struct Hook {
 
 impl Hook {
     pub(super) fn route(self) -> Router {
-        let receive = post(receive).layer(DefaultBodyLimit::max(LARGEST_DELIVERY));
-        Router::new().route("/hooks/git", receive).with_state(Arc::new(self))
+        super::limit::limited(Router::new().route("/hooks/git", post(receive)), LARGEST_DELIVERY)
+            .with_state(Arc::new(self))
     }
 }
 

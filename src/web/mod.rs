@@ -5,6 +5,7 @@ mod auth;
 mod client;
 mod endpoint;
 mod hook;
+mod limit;
 mod metrics;
 mod openapi;
 mod pages;
@@ -51,6 +52,7 @@ pub async fn serve(listener: TcpListener, app: App, hook: Hook) -> std::io::Resu
         open = open.route(path, get(move || async move { ([(header::CONTENT_TYPE, kind)], content) }));
     }
     let all = open.merge(for_programs.layer(from_fn_with_state(app.clone(), auth::require_token))).merge(for_people);
+    let all = limit::limited(all, limit::LARGEST_REQUEST);
     axum::serve(listener, all.with_state(app).merge(hook.route()).layer(map_response(protect))).await
 }
 

@@ -1,18 +1,14 @@
 //! The schemas, the reference, the examples and the samples in the docs all stay true.
 
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use itertools::Itertools;
 use serde_json::Value as Json;
 use tallyline::definition::Kind;
 use tallyline::definition::schema::{described_properties, generate};
 
-use crate::support::{Output, Project};
-
-fn source(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
+use crate::support::{Output, Project, source};
 
 fn entries(folder: &str) -> Vec<PathBuf> {
     std::fs::read_dir(source(folder)).unwrap().map(|entry| entry.unwrap().path()).sorted().collect()
@@ -23,6 +19,7 @@ fn generated_files_are_fresh() {
     let printed = |arguments| Project::new().tallyline(arguments).exits(0).stdout;
     let files = [
         ("schemas/definition.json", printed("schema")),
+        ("src/definition/schema/rules.json", format!("{}\n", generate())),
         ("schemas/output.json", printed("schema --output")),
         ("docs/reference.md", reference()),
     ];

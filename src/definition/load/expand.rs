@@ -1,11 +1,12 @@
 //! Applies an environment's overlay and a task's template to a document.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use super::limits::Budget;
 use super::node::{Node, Shape};
 use super::text::Report;
 use crate::definition::Kind;
-use crate::definition::schema::spec_keys;
+use crate::definition::schema::{NOT_FOR_TEMPLATES, spec_keys};
 use crate::sql::closest;
 
 /// Each Template's `spec`, by name. One that is invalid has none.
@@ -21,7 +22,13 @@ pub fn apply_environment(root: &mut Node, environment: Option<&str>) {
 }
 
 /// Merges the task's template into it, and says whether that could be done.
-pub fn apply_template(root: &mut Node, kind: Kind, templates: &Templates, report: &mut Report) -> bool {
+pub fn apply_template(
+    root: &mut Node,
+    kind: Kind,
+    templates: &Templates,
+    budget: &Budget,
+    report: &mut Report,
+) -> bool {
     let Some(spec) = root.get_mut("spec") else { return true };
     let Some(link) = spec.get("template").cloned() else { return true };
     let name = link.as_str().unwrap_or_default();
@@ -33,6 +40,9 @@ pub fn apply_template(root: &mut Node, kind: Kind, templates: &Templates, report
             return false;
         }
     };
+    if !(budget.spend(0) && budget.spend(template.cost())) {
+        return false;
+    }
     let made_for = template.get("kind").and_then(Node::as_str).unwrap_or_default();
     let Some(mut properties) = template.get("properties").cloned().filter(|_| made_for == kind.as_str()) else {
         report.error(link.at, format!("the Template `{name}` is for the kind {made_for}, not {kind}"));
@@ -55,10 +65,14 @@ pub fn apply_template(root: &mut Node, kind: Kind, templates: &Templates, report
         report.error(link.at, format!("the Template `{name}` needs a value for `{key}`: set it under `with`"));
     }
     for_each_parameter(&mut properties, &mut |node, parameter| {
-        if let Some(value) = values.get(parameter) {
+        if let Some(value) = values.get(parameter).filter(|value| budget.spend(0) && budget.spend(value.cost())) {
             *node = Node { key_at: value.key_at.or(node.key_at), ..(*value).clone() };
         }
     });
+
+    if !budget.spend(0) {
+        return false;
+    }
 
     let extra = spec.remove("extraChecks");
     spec.merge(&properties, &mut |key, own| {
@@ -82,15 +96,15 @@ pub fn check_template(spec: &Node, report: &mut Report) {
         return;
     };
     let mut keys = spec_keys(kind);
-    keys.retain(|key| !["template", "with", "extraChecks", "environments"].contains(&key.as_str()));
+    keys.retain(|key| !NOT_FOR_TEMPLATES.contains(&key.as_str()));
     for (key, value) in properties.entries().filter(|(key, _)| !keys.contains(key)) {
         let hint = closest(key, keys.iter().map(String::as_str)).map(|key| format!("; did you mean `{key}`?"));
         report.error(value.key_at, format!("a Template can't set `{key}` of a {kind}{}", hint.unwrap_or_default()));
     }
-    let declared: Vec<&str> =
+    let declared: HashSet<&str> =
         spec.get("parameters").into_iter().flat_map(Node::entries).map(|(key, _)| key.as_str()).collect();
     for_each_parameter(&mut properties.clone(), &mut |node, parameter| {
-        if !declared.contains(&parameter) {
+        if !declared.contains(parameter) {
             report
                 .error(node.at.or(node.key_at), super::unknown_name("parameter", parameter, declared.iter().copied()));
         }

@@ -2,10 +2,12 @@
 
 mod checklist;
 mod expand;
+mod limits;
 mod meaning;
 mod node;
 mod notifying;
 mod recognize;
+mod survey;
 mod text;
 mod yaml;
 
@@ -19,14 +21,14 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use self::expand::Templates;
+pub use self::limits::LARGEST_FILE;
+use self::limits::{Budget, MOST_DEFINITIONS, MOST_ENVIRONMENTS};
 use self::meaning::{Fault, Neighbours};
 use self::node::{Node, Position};
 use self::text::{Report, Text};
+use super::diagnostic::MOST_REPORTED;
 use super::{Definition, Diagnostic, Family, Key, Kind, Resources, Severity, Task, schema};
 use crate::sql::closest;
-
-/// The largest definitions file, in bytes.
-pub const LARGEST_FILE: u64 = 32 << 20;
 
 /// The files below a definitions path, as a source found them.
 #[derive(Debug, Default)]
@@ -78,12 +80,27 @@ struct Entry {
 }
 
 pub fn load(files: Files, options: &Options) -> Loaded {
+    load_within_limits(files, options).unwrap_or_else(|excess| {
+        let message = format!("{excess}: split them between paths, or use .tallylineignore");
+        Loaded {
+            documents: 0,
+            diagnostics: vec![Diagnostic::of_file(Severity::Error, ".", message)],
+            definitions: None,
+        }
+    })
+}
+
+/// Fails with the limit that the files pass together. What else is wrong with them would depend on where reading stopped.
+fn load_within_limits(files: Files, options: &Options) -> Result<Loaded, String> {
     let Files { contents, mut diagnostics } = files;
     let (texts, undecodable): (Vec<Text>, Vec<_>) =
         contents.into_par_iter().map(|(path, bytes)| decode(path, &bytes)).unzip();
     diagnostics.extend(undecodable.into_iter().flatten());
 
-    let (written, faults): (Vec<_>, Vec<_>) = (0..texts.len()).into_par_iter().map(|file| read(&texts, file)).unzip();
+    let budget = Budget::default();
+    let (written, faults): (Vec<_>, Vec<_>) =
+        (0..texts.len()).into_par_iter().map(|file| read(&texts, file, &budget)).unzip();
+    budget.excess().map_or(Ok(()), Err)?;
     let written: Vec<Written> = written.into_iter().flatten().collect();
     diagnostics.extend(faults.into_iter().flatten());
     // A definition that can't be read would also be reported by each task that refers to it.
@@ -92,19 +109,27 @@ pub fn load(files: Files, options: &Options) -> Loaded {
     let environments =
         written.iter().filter_map(|document| document.root.find("/spec/environments")).flat_map(Node::entries);
     let mut others: BTreeSet<Option<String>> = environments.map(|(name, _)| Some(name.clone())).chain([None]).collect();
-    others.remove(&options.environment);
     let documents = written.len();
-    let pass = Pass { texts: &texts, options, is_complete };
+    if documents > MOST_DEFINITIONS {
+        return Err(format!("there are more than the limit of {MOST_DEFINITIONS} definitions"));
+    } else if others.iter().flatten().count() > MOST_ENVIRONMENTS {
+        return Err(format!("the definitions name more than the limit of {MOST_ENVIRONMENTS} environments"));
+    }
+    others.remove(&options.environment);
+    let pass = || Pass { texts: &texts, options, is_complete, budget: budget.copy() };
     for environment in &others {
         let copies = written.iter().map(|document| Written { root: document.root.clone(), ..*document }).collect();
-        pass.expand_all(copies, environment.as_deref(), &mut diagnostics);
+        pass().expand_all(copies, environment.as_deref(), &mut diagnostics)?;
+        // Most errors are the same in every environment.
+        diagnostics.sort();
+        diagnostics.dedup();
     }
-    let entries = pass.expand_all(written, options.environment.as_deref(), &mut diagnostics);
+    let entries = pass().expand_all(written, options.environment.as_deref(), &mut diagnostics)?;
 
     diagnostics.sort();
     diagnostics.dedup();
     let definitions = (!diagnostics.iter().any(Diagnostic::is_error)).then(|| Definitions::new(entries, texts));
-    Loaded { documents, diagnostics, definitions }
+    Ok(Loaded { documents, diagnostics, definitions })
 }
 
 fn decode(path: String, bytes: &[u8]) -> (Text, Option<Diagnostic>) {
@@ -116,8 +141,8 @@ fn decode(path: String, bytes: &[u8]) -> (Text, Option<Diagnostic>) {
     (text, diagnostic)
 }
 
-fn read(texts: &[Text], file: usize) -> (Vec<Written>, Vec<Diagnostic>) {
-    let (documents, syntax_error) = yaml::parse(&texts[file].content, file);
+fn read(texts: &[Text], file: usize, budget: &Budget) -> (Vec<Written>, Vec<Diagnostic>) {
+    let (documents, syntax_error) = yaml::parse(&texts[file].content, file, budget);
     let mut report = Report { texts, start: Position { file, offset: 0 }, diagnostics: Vec::new() };
     if let Some(error) = syntax_error {
         let is_ours = texts[file].content.contains("tallyline");
@@ -140,6 +165,7 @@ struct Pass<'a> {
     texts: &'a [Text],
     options: &'a Options,
     is_complete: bool,
+    budget: Budget,
 }
 
 impl Pass<'_> {
@@ -152,7 +178,7 @@ impl Pass<'_> {
         written: Vec<Written>,
         environment: Option<&str>,
         diagnostics: &mut Vec<Diagnostic>,
-    ) -> Vec<Entry> {
+    ) -> Result<Vec<Entry>, String> {
         let mut expand = |documents: Vec<Written>, templates: &Templates| {
             let (entries, found): (Vec<Entry>, Vec<_>) =
                 documents.into_par_iter().map(|document| self.expand(document, environment, templates)).unzip();
@@ -165,8 +191,9 @@ impl Pass<'_> {
             named(&entries, Family::Template, |entry| entry.definition.as_ref().and(entry.root.get("spec")));
         let others = expand(others, &templates);
         entries.extend(others);
+        self.budget.excess().map_or(Ok(()), Err)?;
         diagnostics.extend(self.check_together(&entries));
-        entries
+        Ok(entries)
     }
 
     fn expand(&self, written: Written, environment: Option<&str>, templates: &Templates) -> (Entry, Vec<Diagnostic>) {
@@ -178,7 +205,7 @@ impl Pass<'_> {
         if ["/spec/environments", "/spec/template"].iter().any(|pointer| root.find(pointer).is_some()) {
             let was_valid = report.diagnostics.is_empty();
             expand::apply_environment(&mut root, environment);
-            is_expanded = was_valid && expand::apply_template(&mut root, kind, templates, &mut report);
+            is_expanded = was_valid && expand::apply_template(&mut root, kind, templates, &self.budget, &mut report);
             if is_expanded {
                 json = validate(kind, &mut root, true, &mut report);
             }
@@ -213,7 +240,9 @@ impl Pass<'_> {
             _ => Vec::new(),
         };
         let mut diagnostics: Vec<Diagnostic> = (entries.par_iter())
-            .flat_map_iter(|entry| check(entry).into_iter().map(|fault| entry.diagnose(self.texts, &fault)))
+            .flat_map_iter(|entry| {
+                check(entry).into_iter().take(MOST_REPORTED).map(|fault| entry.diagnose(self.texts, &fault))
+            })
             .filter(|diagnostic| self.is_complete || !diagnostic.message.starts_with(UNKNOWN))
             .collect();
 
@@ -277,7 +306,10 @@ fn resources_of(entries: &[Entry]) -> Resources {
 const UNKNOWN: &str = "there is no ";
 
 fn unknown_name<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: BTreeSet<&str> = known.into_iter().collect();
+    // Each wrong name is held against all the right ones, and both can be many.
+    const MOST_COMPARED: usize = 1_000;
+    let known = known.into_iter();
+    let known: BTreeSet<&str> = if known.size_hint().0 > MOST_COMPARED { BTreeSet::new() } else { known.collect() };
     let remedy = match closest(name, known.iter().copied()) {
         Some(suggestion) => format!("; did you mean `{suggestion}`?"),
         None if (1..=5).contains(&known.len()) => format!("; use {}, or define it", Vec::from_iter(known).join(" or ")),

@@ -3,6 +3,8 @@
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
+use super::limits::Budget;
+
 /// A byte offset in one of the loaded files.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Position {
@@ -72,13 +74,14 @@ impl Node {
         steps(pointer).try_fold(self, |node, step| node.get(&step))
     }
 
-    /// Removes the key that a JSON pointer leads to.
+    /// Removes the key that a JSON pointer leads to. The others may change their order.
     pub fn remove_at(&mut self, pointer: &str) {
         let mut steps: Vec<String> = steps(pointer).collect();
         if let Some(key) = steps.pop()
-            && let Some(parent) = steps.iter().try_fold(self, |node, step| node.get_mut(step))
+            && let Some(Node { shape: Shape::Map(map), .. }) =
+                steps.iter().try_fold(self, |node, step| node.get_mut(step))
         {
-            parent.remove(&key);
+            map.swap_remove(&key);
         }
     }
 
@@ -91,6 +94,16 @@ impl Node {
             nearest = node.key_at.or(node.at).or(nearest);
         }
         node.at.filter(|_| wants_value && node.as_str().is_some()).or(nearest)
+    }
+
+    /// What a copy of it costs.
+    pub fn cost(&self) -> usize {
+        match &self.shape {
+            Shape::Scalar(Json::Number(number)) => Budget::cost(number.as_str().len()),
+            Shape::Scalar(scalar) => Budget::cost(scalar.as_str().map_or(0, str::len)),
+            Shape::List(items) => 1 + items.iter().map(Self::cost).sum::<usize>(),
+            Shape::Map(map) => 1 + map.iter().map(|(key, node)| Budget::cost(key.len()) + node.cost()).sum::<usize>(),
+        }
     }
 
     pub fn to_json(&self) -> Json {

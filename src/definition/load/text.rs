@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::sync::OnceLock;
 
 use super::node::Position;
+use crate::definition::diagnostic::MOST_REPORTED;
 use crate::definition::secret::{mask, mask_receivers};
 use crate::definition::{Diagnostic, Severity};
 
@@ -14,13 +15,21 @@ const LONGEST_SHOWN_LINE: usize = 2_000;
 pub struct Text {
     pub path: String,
     pub content: String,
+    /// Where the white space at its end starts.
+    end: usize,
     line_starts: OnceLock<Vec<usize>>,
     names_a_notifier: OnceLock<bool>,
 }
 
 impl Text {
     pub fn new(path: String, content: String) -> Self {
-        Self { path, content, line_starts: OnceLock::new(), names_a_notifier: OnceLock::new() }
+        Self {
+            end: content.trim_end().len(),
+            path,
+            content,
+            line_starts: OnceLock::new(),
+            names_a_notifier: OnceLock::new(),
+        }
     }
 
     /// The line, counted from 1, and the offset at which it starts.
@@ -33,9 +42,10 @@ impl Text {
 
     pub fn diagnostic(&self, severity: Severity, offset: usize, message: impl Display) -> Diagnostic {
         // An error at the very end belongs to the last line that has text.
-        let offset = self.content.floor_char_boundary(offset.min(self.content.trim_end().len()));
+        let offset = self.content.floor_char_boundary(offset.min(self.end));
         let (line, start) = self.line_of(offset);
-        let source = self.content[start..].lines().next().filter(|source| source.len() <= LONGEST_SHOWN_LINE);
+        let near = &self.content[start..self.content.ceil_char_boundary(start + LONGEST_SHOWN_LINE + 2)];
+        let source = near.lines().next().filter(|source| source.len() <= LONGEST_SHOWN_LINE);
         // A file that doesn't parse has no kinds, so its text decides.
         let has_receivers = *self.names_a_notifier.get_or_init(|| {
             let text = self.content.to_lowercase();
@@ -62,7 +72,9 @@ pub struct Report<'a> {
 impl Report<'_> {
     pub fn add(&mut self, severity: Severity, at: Option<Position>, message: impl Display) {
         let at = at.unwrap_or(self.start);
-        self.diagnostics.push(self.texts[at.file].diagnostic(severity, at.offset, message));
+        if self.diagnostics.len() < MOST_REPORTED {
+            self.diagnostics.push(self.texts[at.file].diagnostic(severity, at.offset, message));
+        }
     }
 
     pub fn error(&mut self, at: Option<Position>, message: impl Display) {

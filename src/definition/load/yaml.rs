@@ -10,19 +10,21 @@ use serde::de::{
 };
 use serde_json::Value as Json;
 
+use super::limits::{Budget, DEEPEST};
 use super::node::{Node, Position, Shape};
+use super::survey::survey;
 use crate::value::{Value, parse_number};
 
 /// How the message about a file that does not parse begins.
 pub const INVALID: &str = "invalid YAML";
-/// What a node costs against the budget, on top of its text.
+/// What a node adds to a file's expanded size, on top of its text.
 const NODE_COST: usize = 16;
 /// Starts the key under which a repeated key's value waits for the second reading.
 const REPEATED_KEY: char = '\0';
 /// Marks a float until its digits are read.
 const FLOAT_STAND_IN: f64 = 0.5;
-/// The parser's time grows with the square of the depth of `[` and `{`, and it checks the depth only afterwards.
-const DEEPEST_BRACKETS: i64 = 1_000;
+/// How many values are counted before the budget, which all threads share, hears of them.
+const BATCH: isize = 1_024;
 
 pub struct Document {
     pub root: Node,
@@ -36,29 +38,39 @@ pub struct SyntaxError {
 }
 
 /// The documents up to the first syntax error, and that error.
-pub fn parse(text: &str, file: usize) -> (Vec<Document>, Option<SyntaxError>) {
-    if let Some(offset) = too_deep(text) {
-        let message = format!("brackets are nested deeper than the limit of {DEEPEST_BRACKETS}");
-        return (Vec::new(), Some(SyntaxError { offset, message }));
-    }
+pub fn parse(text: &str, file: usize, budget: &Budget) -> (Vec<Document>, Option<SyntaxError>) {
+    let paid = match survey(text, budget) {
+        Err(offset) => return (Vec::new(), Some(too_deep(offset))),
+        Ok(_) if !budget.spend(0) => return (Vec::new(), None),
+        Ok(paid) => paid,
+    };
     let reader = Reader {
         text,
         file,
         // Without aliases, no file comes near this.
-        budget: Cell::new((4 << 20) + 2 * NODE_COST * text.len()),
+        expansion: Cell::new((4 << 20) + 2 * NODE_COST * text.len()),
+        budget,
+        owed: Cell::new(-(paid as isize)),
         faults: RefCell::default(),
         has_floats: Cell::new(false),
     };
+    let parsed = read_documents(&reader);
+    budget.spend(reader.owed.get().max(0) as usize);
+    parsed
+}
+
+fn read_documents(reader: &Reader) -> (Vec<Document>, Option<SyntaxError>) {
+    let text = reader.text;
     let mut documents = Vec::new();
     // The parser rounds a float, but gives its digits when asked for text. So a document with floats is read twice.
     let mut again = serde_yaml::Deserializer::from_str(text).enumerate();
     for (index, document) in serde_yaml::Deserializer::from_str(text).enumerate() {
-        let mut read = (&reader).deserialize(document);
+        let mut read = reader.deserialize(document);
         if let Ok(root) = &mut read
             && reader.has_floats.take()
             && let Some((_, document)) = again.find(|(other, _)| *other == index)
         {
-            read = ExactNumbers { reader: &reader, node: root }.deserialize(document).and(read);
+            read = ExactNumbers { reader, node: root }.deserialize(document).and(read);
         }
         match read {
             Ok(mut root) => {
@@ -71,18 +83,16 @@ pub fn parse(text: &str, file: usize) -> (Vec<Document>, Option<SyntaxError>) {
     (documents, None)
 }
 
-fn too_deep(text: &str) -> Option<usize> {
-    let mut depth = 0;
-    text.bytes().position(|byte| {
-        depth = (depth + i64::from(matches!(byte, b'[' | b'{')) - i64::from(matches!(byte, b']' | b'}'))).max(0);
-        depth > DEEPEST_BRACKETS
-    })
+fn too_deep(offset: usize) -> SyntaxError {
+    SyntaxError { offset, message: format!("{INVALID}: maps and lists are nested deeper than the limit of {DEEPEST}") }
 }
 
 fn syntax_error(error: &serde_yaml::Error, text: &str) -> SyntaxError {
     let full = error.to_string();
     let cause = full.split(" at line ").next().unwrap_or(&full);
+    let offset = error.location().map_or(0, |location| location.index());
     let remedy = match cause {
+        _ if cause.ends_with("recursion limit exceeded") => return too_deep(offset),
         _ if cause.contains("aliases") || cause.contains("limit") => "write it out more plainly",
         _ if text.contains(":\u{a0}") || text.contains("\n\u{a0}") => {
             "replace the no-break spaces, which come with text copied from a page"
@@ -97,16 +107,16 @@ fn syntax_error(error: &serde_yaml::Error, text: &str) -> SyntaxError {
         _ if full.contains("flow") => "inside `{ }` or `[ ]`, quote a value that holds a comma or a brace",
         _ => "check the indentation and the quotes",
     };
-    SyntaxError {
-        offset: error.location().map_or(0, |location| location.index()),
-        message: format!("{INVALID} ({cause}): {remedy}"),
-    }
+    SyntaxError { offset, message: format!("{INVALID} ({cause}): {remedy}") }
 }
 
 struct Reader<'t> {
     text: &'t str,
     file: usize,
-    budget: Cell<usize>,
+    /// How much more this file may grow to.
+    expansion: Cell<usize>,
+    budget: &'t Budget,
+    owed: Cell<isize>,
     faults: RefCell<Vec<(Option<Position>, String)>>,
     has_floats: Cell<bool>,
 }
@@ -114,9 +124,16 @@ struct Reader<'t> {
 impl Reader<'_> {
     fn node<E: de::Error>(&self, shape: Shape, at: Option<Position>) -> Result<Node, E> {
         let text = if let Shape::Scalar(Json::String(text)) = &shape { text.len() } else { 0 };
-        let left = self.budget.get().checked_sub(NODE_COST + text);
-        self.budget.set(left.ok_or_else(|| E::custom("its aliases expand to far more than the file holds"))?);
+        let left = self.expansion.get().checked_sub(NODE_COST + text);
+        self.expansion.set(left.ok_or_else(|| E::custom("its aliases expand to far more than the file holds"))?);
+        self.count(Budget::cost(text))?;
         Ok(Node { shape, at, key_at: None })
+    }
+
+    fn count<E: de::Error>(&self, values: usize) -> Result<(), E> {
+        self.owed.set(self.owed.get() + values as isize);
+        let is_over = self.owed.get() >= BATCH && !self.budget.spend(self.owed.take() as usize);
+        if is_over { Err(E::custom("it passes a limit")) } else { Ok(()) }
     }
 
     fn scalar<E: de::Error>(&self, scalar: impl Into<Json>) -> Result<Node, E> {
@@ -264,7 +281,7 @@ impl<'de> DeserializeSeed<'de> for ExactNumbers<'_, 'de> {
                         .reader
                         .fault(self.node.key_at, format!("`{digits}` is not a finite number: quote it if it is text")),
                 }
-                Ok(())
+                self.reader.count(Budget::cost(scalar.as_number().map_or(0, |number| number.as_str().len())) - 1)
             }
             Shape::Scalar(_) => IgnoredAny::deserialize(deserializer).map(drop),
         }

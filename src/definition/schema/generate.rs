@@ -2,6 +2,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value as Json, json};
 
+use super::forbidden;
 use super::tidy::tidy;
 use crate::definition::{
     API_VERSION, AggregationComparison, Checklist, DataCheck, Family, Kind, Metadata, NotifierSpec, ResourceSpec,
@@ -96,15 +97,18 @@ fn spec(kind: Kind, definitions: &mut Map<String, Json>) -> Json {
         definitions.insert(name.clone(), std::mem::replace(check, reference(&name)));
     }
     if kind.family() == Family::Task {
-        allow_templates(&mut spec);
+        allow_templates(kind, &mut spec);
     }
     allow_environments(&mut spec);
     spec
 }
 
 /// A task with a template is asked for no key that it might inherit.
-fn allow_templates(spec: &mut Json) {
-    let complete = take_required(spec);
+fn allow_templates(kind: Kind, spec: &mut Json) {
+    let mut complete = take_required(spec);
+    if kind == Kind::Checklist {
+        complete["allOf"] = Checklist::rules_when_complete();
+    }
     let mut keys =
         vec![("with", json!({"type": "object"}), "Values for the template's parameters.", json!({"key": "order_id"}))];
     if let Some(checks) = spec["properties"].get("checks") {
@@ -118,7 +122,7 @@ fn allow_templates(spec: &mut Json) {
     }
     for (key, schema, description, example) in keys {
         spec["properties"][key] = described(schema, description, example);
-        spec["dependencies"][key] = json!(["template"]);
+        complete["properties"][key] = forbidden(&format!("`{key}` goes with `template`"));
     }
     let mut conditions = spec["allOf"].as_array().cloned().unwrap_or_default();
     conditions.push(json!({"if": {"required": ["template"]}, "else": complete}));

@@ -20,9 +20,9 @@ pub(super) fn tidy(schema: &mut Json) {
 }
 
 /// The schemas directly inside this one, but not its conditions.
-fn subschemas(schema: &mut Object) -> impl Iterator<Item = &mut Json> {
+pub(super) fn subschemas(schema: &mut Object) -> impl Iterator<Item = &mut Json> {
     schema.iter_mut().flat_map(|(keyword, inner)| match (keyword.as_str(), inner) {
-        ("properties", Json::Object(properties)) => properties.values_mut().collect(),
+        ("properties" | "definitions", Json::Object(properties)) => properties.values_mut().collect(),
         ("allOf", Json::Array(all)) => all.iter_mut().collect(),
         ("items" | "additionalProperties" | "then" | "else", inner) => vec![inner],
         _ => Vec::new(),

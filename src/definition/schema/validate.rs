@@ -8,14 +8,14 @@ use jsonschema::{JsonType, ValidationError, Validator};
 use serde_json::{Value as Json, json};
 
 use super::described_properties;
-use crate::definition::{FORMATS, Kind};
+use crate::definition::diagnostic::MOST_REPORTED;
+use crate::definition::{FORMATS, Kind, Syntax};
 use crate::sql::closest;
 use crate::value::Value;
 
 /// A test keeps this file equal to what the types generate. Reading it is quicker than generating it.
-static SCHEMA: LazyLock<Json> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("../../../schemas/definition.json")).expect("the schema is JSON")
-});
+static SCHEMA: LazyLock<Json> =
+    LazyLock::new(|| serde_json::from_str(include_str!("rules.json")).expect("the schema is JSON"));
 
 #[derive(Debug)]
 pub struct Violation {
@@ -36,7 +36,7 @@ fn validator(kind: Kind) -> &'static Validator {
             .map(|(k, v)| (k, v.clone()))
             .collect();
         let mut options = jsonschema::draft7::options().should_validate_formats(true);
-        for (name, problem) in FORMATS {
+        for Syntax { name, problem, .. } in FORMATS {
             options = options.with_format(name, move |text: &str| problem(text).is_none());
         }
         options
@@ -55,7 +55,8 @@ pub fn violations(kind: Kind, document: &Json) -> Vec<Violation> {
     if validator.is_valid(document) {
         return Vec::new();
     }
-    let mut violations: Vec<Violation> = validator.iter_errors(document).flat_map(|error| explain(&error)).collect();
+    let mut violations: Vec<Violation> =
+        validator.iter_errors(document).flat_map(|error| explain(&error)).take(MOST_REPORTED).collect();
     // Where two rules refuse one value, the narrower says it in fewer words.
     violations.sort_by(|a, b| (&a.at, a.is_value, a.message.len()).cmp(&(&b.at, b.is_value, b.message.len())));
     violations.dedup_by(|next, kept| next.is_value && kept.is_value && next.at == kept.at);
@@ -85,7 +86,7 @@ fn explain(error: &ValidationError) -> Vec<Violation> {
     let about_map = |message| vec![Violation { at: at.to_owned(), is_value: false, message }];
     match error.kind() {
         Fault::AdditionalProperties { unexpected } => {
-            unexpected.iter().map(|key| about_key(key, unknown_key(key, rule, rule_path))).collect()
+            unexpected.iter().take(MOST_REPORTED).map(|key| about_key(key, unknown_key(key, rule, rule_path))).collect()
         }
         Fault::PropertyNames { error } => {
             let reason =
@@ -95,8 +96,9 @@ fn explain(error: &ValidationError) -> Vec<Violation> {
                 reason.unwrap_or("this key is not allowed").to_owned(),
             )]
         }
-        Fault::Required { property } if error.schema_path().as_str().contains("/dependencies") => {
-            about_map(format!("`with` and `extraChecks` go with `{}`", property.as_str().unwrap_or_default()))
+        _ if let Some(message) = rule["errorMessage"].as_str() => {
+            let is_value = matches!(error.kind(), Fault::Enum { .. } | Fault::Type { .. } | Fault::Pattern { .. });
+            vec![Violation { at: at.to_owned(), is_value, message: message.to_owned() }]
         }
         Fault::Required { property } => {
             let key = property.as_str().unwrap_or_default();
@@ -104,7 +106,6 @@ fn explain(error: &ValidationError) -> Vec<Violation> {
             let example = example_of(key, rule_path).map(|example| format!(", as in `{key}: {example}`"));
             about_map(format!("{owner} needs `{key}`{}", example.unwrap_or_default()))
         }
-        _ if let Some(message) = rule["errorMessage"].as_str() => about_map(message.to_owned()),
         fault => {
             let message =
                 wrong_value(&subject(at), error.instance(), fault, rule).unwrap_or_else(|| error.masked().to_string());
@@ -177,7 +178,7 @@ fn wrong_value(subject: &str, value: &Json, fault: &Fault, rule: &Json) -> Optio
             };
             format!("{subject} must be {}, not {}{remedy}", types.into_iter().map(type_name).join(" or "), found(value))
         }
-        Fault::Format { format } => FORMATS.iter().find(|(name, _)| name == format)?.1(value.as_str()?)?,
+        Fault::Format { format } => (FORMATS.iter().find(|it| it.name == format)?.problem)(value.as_str()?)?,
         Fault::Pattern { .. } => format!("{} won't do: {}", found(value), rule["patternErrorMessage"].as_str()?),
         Fault::Minimum { limit } => format!("{subject} must be at least {limit}"),
         Fault::ExclusiveMinimum { limit } => format!("{subject} must be more than {limit}"),

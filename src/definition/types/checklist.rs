@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::{
-    CompareType, Expectation, Level, Parsed, Scalar, Trimmed, VARIABLE_NAME, VARIABLE_RULE, is_default, is_number,
+    CompareType, Level, Parsed, Scalar, Trimmed, VARIABLE_NAME, VARIABLE_RULE, checklist_rules, is_default, is_number,
     is_yes, number, yes,
 };
-use crate::definition::schema::forbidden;
 use crate::value::{Duration, Tolerance};
 
 /// The most rows, and bytes, that inline records or the findings of one review may have.
@@ -110,6 +109,7 @@ pub struct Lists {
 
 /// A table, a query, or inline records.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = checklist_rules::for_list)]
 #[serde(rename_all = "camelCase")]
 pub struct List {
     /// The name of the Resource that `table` or `sql` reads.
@@ -189,7 +189,7 @@ pub enum Duplicates {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(title = "a check", transform = rules)]
+#[schemars(title = "a check", transform = checklist_rules::for_comparison)]
 pub struct Comparison {
     /// What the check is known by, in results and in a review.
     ///
@@ -254,6 +254,7 @@ pub struct Comparison {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(transform = checklist_rules::for_operand)]
 pub struct Operand {
     /// For lists: the column.
     ///
@@ -331,13 +332,6 @@ fn two_days() -> Parsed<Duration> {
 
 fn is_two_days(timeout: &Parsed<Duration>) -> bool {
     *timeout == two_days()
-}
-
-fn rules(schema: &mut Schema) {
-    let decided = forbidden("a `script` decides alone, so it takes no `compareType` or `tolerance`");
-    let script =
-        json!({"if": {"required": ["script"]}, "then": {"properties": {"compareType": decided, "tolerance": decided}}});
-    schema.insert("allOf".to_owned(), json!([Expectation::tolerance_rule(), script]));
 }
 
 impl Default for KeySettings {

@@ -74,9 +74,11 @@ pub enum CheckType {
 
 fn keys_by_type(schema: &mut Schema) {
     let exists = json!({"properties": {
-        "compareType": {"enum": ["EQ", "NE"], "errorMessage": "EXISTS compares by EQ or NE alone"},
+        "compareType": {"enum": ["EQ", "NE"], "examples": ["NE"], "errorMessage": "EXISTS compares by EQ or NE alone"},
         "expected": {
-            "anyOf": [{"type": "boolean"}, {"type": "string", "pattern": "^\\$\\{.+\\}$"}],
+            "type": ["boolean", "string"],
+            "pattern": "^\\$\\{.+\\}$",
+            "examples": [true],
             "errorMessage": "EXISTS expects `true` or `false`",
         },
     }});

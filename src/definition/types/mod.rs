@@ -4,6 +4,7 @@
 
 mod aggregation;
 mod checklist;
+mod checklist_rules;
 mod data_check;
 mod expectation;
 mod metadata;
@@ -24,7 +25,7 @@ pub use expectation::{CompareType, Expectation, Level};
 pub use metadata::Metadata;
 pub use notifier::{Audience, Channel, Notifier, NotifierSpec, NotifyParams, Policy, Recipients};
 pub use resource::{AccessRules, ColumnType, Engine, FileTable, Pick, Resource, ResourceSpec, TotalRows};
-pub(super) use scalar::FORMATS;
+pub(super) use scalar::{FORMATS, Syntax};
 pub use scalar::{Parsed, Scalar, Trimmed, Zone};
 pub use table_check::{Parent, Rule, RuleType, TableCheck};
 pub(super) use task::TaskSpec;

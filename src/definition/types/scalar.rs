@@ -103,10 +103,22 @@ pub trait Format: FromStr<Err: Display> + Display {
         json_schema!({"type": "string", "format": Self::NAME})
     }
 
+    /// A pattern that fits every valid text and few others, with the remedy for one that doesn't fit.
+    fn outline() -> Option<(String, &'static str)> {
+        None
+    }
+
     fn problem(text: &str) -> Option<String> {
         text.parse::<Self>().err().map(|error| error.to_string())
     }
 }
+
+/// ISO 8601, a clock time, or numbers with units.
+const DURATION: &str = concat!(
+    r"\+?([Pp]\S+|[0-9]+:[0-9:.,]+|([0-9][0-9.,]*\s*",
+    r"(w(ee)?ks?|days?|h(ou)?rs?|min(ute)?s?|sec(ond)?s?|(milli|micro|nano)(second)?s?|[muµn]s(ecs?)?|[wdhms])",
+    r",?\s*)+([0-9]+:[0-9:.,]+)?)",
+);
 
 impl Format for Zone {
     const NAME: &'static str = "tallyline-timezone";
@@ -114,29 +126,46 @@ impl Format for Zone {
 
 impl Format for Schedule {
     const NAME: &'static str = "tallyline-schedule";
+
+    fn outline() -> Option<(String, &'static str)> {
+        let pattern = format!(r"^\s*(every \s*{DURATION}|(\S+\s+){{4}}\S+)\s*$");
+        Some((pattern, "write five cron fields, as in `*/15 * * * *`, or an interval, as in `every 5m`"))
+    }
 }
 
 impl Format for Duration {
     const NAME: &'static str = "tallyline-duration";
+
+    fn outline() -> Option<(String, &'static str)> {
+        Some((format!(r"^\s*{DURATION}\s*$"), "write a number and a unit, as in `90s`, `5m`, `6h` or `2d`"))
+    }
 }
 
 impl Format for Tolerance {
     const NAME: &'static str = "tallyline-tolerance";
+
+    fn outline() -> Option<(String, &'static str)> {
+        let pattern = format!(r"^\s*(\+?[0-9.]+([eE][+-]?[0-9]+)?\s*%?|{DURATION})\s*$");
+        Some((pattern, "write a number, a share such as `1%`, or a duration such as `5m`"))
+    }
 
     fn schema() -> Schema {
         json_schema!({"type": ["number", "string"], "minimum": 0, "format": Self::NAME})
     }
 }
 
-/// What is wrong with a text, if anything.
-type Problem = fn(&str) -> Option<String>;
+/// A [`Format`], for those who know it only by its name.
+pub struct Syntax {
+    pub name: &'static str,
+    pub problem: fn(&str) -> Option<String>,
+    pub outline: fn() -> Option<(String, &'static str)>,
+}
 
-pub const FORMATS: [(&str, Problem); 4] = [
-    (Zone::NAME, Zone::problem),
-    (Schedule::NAME, Schedule::problem),
-    (Duration::NAME, Duration::problem),
-    (Tolerance::NAME, Tolerance::problem),
-];
+const fn syntax<T: Format>() -> Syntax {
+    Syntax { name: T::NAME, problem: T::problem, outline: T::outline }
+}
+
+pub const FORMATS: [Syntax; 4] = [syntax::<Zone>(), syntax::<Schedule>(), syntax::<Duration>(), syntax::<Tolerance>()];
 
 impl<T> Deref for Parsed<T> {
     type Target = T;

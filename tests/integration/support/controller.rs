@@ -14,13 +14,18 @@ pub struct Controller {
 impl Controller {
     /// Starts `tallyline ARGUMENTS` on a free port, and waits until it listens.
     pub fn start(project: &Project, arguments: &str) -> Self {
-        let log = NamedTempFile::new().unwrap();
         let mut command = project.binary();
-        command.args(arguments.split_whitespace()).args(["--listen", "127.0.0.1:0"]);
-        let process = command.stdout(Stdio::null()).stderr(log.reopen().unwrap()).spawn().unwrap();
-        let controller = Self { process, log };
+        let controller = Self::spawn(
+            command.args(arguments.split_whitespace()).args(["--listen", "127.0.0.1:0"]).stdout(Stdio::null()),
+        );
         controller.logs("listening on");
         controller
+    }
+
+    /// Starts any command that runs until it is stopped.
+    pub fn spawn(command: &mut Command) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        Self { process: command.stderr(log.reopen().unwrap()).spawn().unwrap(), log }
     }
 
     pub fn log(&self) -> String {

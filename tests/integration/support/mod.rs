@@ -4,6 +4,7 @@ pub mod controller;
 pub mod database;
 pub mod gitea;
 pub mod http;
+pub mod language_server;
 pub mod mock_forge;
 pub mod model;
 #[macro_use]
@@ -12,7 +13,9 @@ pub mod receiver;
 pub mod relay;
 pub mod trino;
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -45,4 +48,19 @@ pub fn eventually<T: Debug>(what: &str, mut look: impl FnMut() -> T, is_done: im
         assert!(started.elapsed() < Duration::from_secs(90), "never saw {what}; last saw {seen:#?}");
         std::thread::sleep(Duration::from_millis(100));
     }
+}
+
+/// A path in this repository.
+pub fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// The text of each YAML file below `examples`, by its path from there.
+pub fn example_files() -> BTreeMap<String, String> {
+    let root = source("examples");
+    let paths = ignore::Walk::new(&root).map(|entry| entry.unwrap().into_path());
+    let read = |path: PathBuf| {
+        (path.strip_prefix(&root).unwrap().display().to_string(), std::fs::read_to_string(&path).unwrap())
+    };
+    paths.filter(|path| path.extension().is_some_and(|it| it == "yaml")).map(read).collect()
 }

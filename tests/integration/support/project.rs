@@ -52,7 +52,8 @@ pub fn document(kind: &str, name: &str, spec: &str) -> String {
 
 impl Project {
     pub fn new() -> Self {
-        let mut project = Self { folder: TempDir::new().unwrap(), variables: Vec::new() };
+        // The default name starts with a dot, and an editor's patterns don't reach into a hidden folder.
+        let mut project = Self { folder: TempDir::with_prefix("project-").unwrap(), variables: Vec::new() };
         if STATE_IS_IN_POSTGRES.get() {
             project.set("TALLYLINE_STATE", postgres_state());
         }

@@ -1,5 +1,6 @@
 //! From a datastore's answers to a check's result. The thresholds are the same code for every engine.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use bigdecimal::BigDecimal;
@@ -9,13 +10,12 @@ use serde_json::Value as Json;
 
 use super::ask::Answer;
 use super::prepared::{Check, Context, Obstacle};
-use crate::datastore::{Datastore, Limits};
+use crate::datastore::{Datastore, Limits, Row};
 use crate::definition::CompareType;
 use crate::outcome::status::count;
-use crate::outcome::{CheckResult, Outcome, Sample, Sent, kept};
+use crate::outcome::{CheckResult, Outcome, SAMPLE_ROWS, Sample, Sent, kept};
 use crate::value::{Comparer, Duration, Moment, Tolerance, Unable, Value};
 
-const SAMPLE_ROWS: usize = 10;
 /// Clocks differ a little. A time further ahead than this points to a wrong zone.
 const CLOCK_SKEW: Duration = Duration::seconds(300);
 
@@ -230,11 +230,12 @@ impl WrongRows {
     /// The finding stands even if its sample can't be had.
     async fn sample(&self, limits: &Limits) -> Option<Sample> {
         let limit = if self.takes_limit { format!(" LIMIT {SAMPLE_ROWS}") } else { String::new() };
-        let found = self.datastore.first_rows(&format!("{}{limit}", self.sql), limits, SAMPLE_ROWS).await;
-        let found = found.inspect_err(|error| tracing::debug!("no sample of the failing rows: {error}")).ok()?;
-        Some(Sample {
-            columns: found.columns,
-            rows: found.rows.iter().map(|row| row.iter().map(kept).collect()).collect(),
-        })
+        let mut sample = Sample::default();
+        let mut keep = |row: &dyn Row| {
+            sample.columns = row.names();
+            if sample.add(&row.values()) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        let read = self.datastore.query(&format!("{}{limit}", self.sql), limits, &mut keep).await;
+        read.inspect_err(|error| tracing::debug!("no sample of the failing rows: {error}")).ok().map(|()| sample)
     }
 }

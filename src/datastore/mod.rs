@@ -6,12 +6,15 @@ mod catalog;
 mod constraints;
 mod datastores;
 mod files;
+mod meter;
 mod mysql;
 mod pool;
 mod postgres;
 mod postgres_copy;
+mod postgres_tls;
 mod seats;
 mod sqlite;
+mod sqlite_rows;
 mod stream;
 mod trino;
 
@@ -40,6 +43,9 @@ use crate::definition::{Engine, Resource};
 use crate::sql::NameError;
 use crate::value::Value;
 
+/// The most bytes in one row of a result. A longer row is refused, never cut short.
+pub const LONGEST_ROW: usize = 16 << 20;
+
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum DatastoreError {
     #[error("could not connect to `{resource}`: {reason}")]
@@ -55,6 +61,8 @@ pub enum DatastoreError {
     Deadline,
     #[error("a list has more rows than the limit of {0} that `lists.maxRows` sets")]
     TooManyRows(u64),
+    #[error("a row is longer than the limit of {} MiB: select less of it, such as a length or a hash", LONGEST_ROW >> 20)]
+    RowTooLong,
     #[error("the run was stopped")]
     Cancelled,
     #[error(transparent)]
@@ -65,6 +73,8 @@ pub enum DatastoreError {
 pub trait Row {
     fn names(&self) -> Vec<String>;
     fn width(&self) -> usize;
+    /// The bytes of its values, as the engine gives them.
+    fn size(&self) -> usize;
     fn value(&self, index: usize) -> Value;
 
     fn values(&self) -> Vec<Value> {
@@ -88,6 +98,22 @@ enum Ending {
 trait Connection: Send {
     /// Runs one query. The server ends it after `backstop`, in case this process can no longer.
     async fn query(&mut self, sql: &str, backstop: Duration, sink: &mut Sink<'_>) -> Result<Ending, DatastoreError>;
+
+    /// Like [`Self::query`], but a row past the limit is an error.
+    async fn query_within_limit(
+        &mut self,
+        sql: &str,
+        backstop: Duration,
+        sink: &mut Sink<'_>,
+    ) -> Result<Ending, DatastoreError> {
+        let mut is_too_long = false;
+        let mut checked = |row: &dyn Row| {
+            is_too_long = row.size() > LONGEST_ROW;
+            if is_too_long { ControlFlow::Break(()) } else { sink(row) }
+        };
+        let ending = self.query(sql, backstop, &mut checked).await?;
+        if is_too_long { Err(DatastoreError::RowTooLong) } else { Ok(ending) }
+    }
 
     /// Finds a table by the name that a definition gives it.
     async fn table(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError>;
@@ -114,7 +140,7 @@ trait Connection: Send {
             }
             if sent.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        self.query(sql, STREAM_BACKSTOP, &mut gather).await?;
+        self.query_within_limit(sql, STREAM_BACKSTOP, &mut gather).await?;
         sent?;
         outlet.send(rows.take()).await
     }
@@ -152,13 +178,13 @@ fn prepared_shape(statement: &impl sqlx::Statement) -> (Shape, Ending) {
 }
 
 /// Hands rows to `each` until they end or it has enough.
-async fn feed<R>(
-    rows: impl Stream<Item = Result<R, sqlx::Error>>,
+async fn feed<R, E: Into<DatastoreError>>(
+    rows: impl Stream<Item = Result<R, E>>,
     mut each: impl FnMut(R) -> ControlFlow<()>,
 ) -> Result<Ending, DatastoreError> {
     let mut rows = std::pin::pin!(rows);
     while let Some(row) = rows.next().await {
-        if each(row?).is_break() {
+        if each(row.map_err(E::into)?).is_break() {
             // A short rest is cheaper to read than a new connection is to make.
             let started = std::time::Instant::now();
             let patience = Duration::from_millis(50);

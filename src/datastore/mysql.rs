@@ -1,10 +1,11 @@
 //! MySQL and MariaDB.
 
+use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use sqlx::mysql::{MySql, MySqlConnectOptions, MySqlConnection, MySqlRow, MySqlSslMode};
@@ -14,6 +15,7 @@ use sqlx::{
 };
 
 use super::catalog::{self, Catalog};
+use super::meter::{Meter, SinceLastRow, dial};
 use super::{
     Column, ColumnKind, Connection, Constraints, DatastoreError, Ending, Row, Shape, Sink, TRUSTED_IDLE, Table, feed,
     prepared_shape, reason, server_url,
@@ -24,9 +26,12 @@ use crate::value::{Moment, Value, parse_number};
 
 const PARAMETERS: &[&str] =
     &["ssl-mode", "ssl-ca", "ssl-cert", "ssl-key", "sslmode", "sslca", "sslcert", "sslkey", "socket"];
+const SOCKET: &str = "mysql.sock";
 
 struct MySqlServer {
     connection: MySqlConnection,
+    meter: Meter,
+    pending: SinceLastRow,
     options: MySqlConnectOptions,
     id: u64,
     is_mariadb: bool,
@@ -52,7 +57,13 @@ pub(super) async fn connect(resource: &Resource, address: &str) -> Result<Box<dy
     if let Some(database) = &resource.spec.schema {
         options = options.database(database);
     }
-    let mut connection = options.connect().await.map_err(reason)?;
+    let server = dial(options.get_socket().cloned(), options.get_host(), options.get_port()).boxed();
+    let pending = SinceLastRow::default();
+    let driver = |folder: Option<&Path>| {
+        let options = folder.map(|it| it.join(SOCKET)).into_iter().fold(options.clone(), MySqlConnectOptions::socket);
+        async move { options.connect().await }
+    };
+    let (mut connection, meter) = Meter::connect(server, pending.clone(), SOCKET, driver).await.map_err(reason)?;
     // Our literals, and the gate, take a backslash to be an escape.
     let modes = "REPLACE(REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', ''), 'PAD_CHAR_TO_FULL_LENGTH', '')";
     // A list is read no faster than its partner, which may be silent for the longest query time-out.
@@ -63,7 +74,15 @@ pub(super) async fn connect(resource: &Resource, address: &str) -> Result<Box<dy
     let identity = sqlx::query_as("SELECT CAST(CONNECTION_ID() AS UNSIGNED), VERSION()");
     let (id, version): (u64, String) = identity.fetch_one(&mut connection).await.map_err(reason)?;
     let zones = Zones { session: enter_zone(&mut connection, resource).await?, resource: resource.zone().clone() };
-    Ok(Box::new(MySqlServer { connection, options, id, is_mariadb: version.contains("MariaDB"), zones }))
+    Ok(Box::new(MySqlServer {
+        connection,
+        meter,
+        pending,
+        options,
+        id,
+        is_mariadb: version.contains("MariaDB"),
+        zones,
+    }))
 }
 
 /// Puts the session in the resource's zone. A server without zone tables gets the zone's current offset.
@@ -81,6 +100,7 @@ async fn enter_zone(connection: &mut MySqlConnection, resource: &Resource) -> Re
 #[async_trait]
 impl Connection for MySqlServer {
     async fn query(&mut self, sql: &str, backstop: Duration, sink: &mut Sink<'_>) -> Result<Ending, DatastoreError> {
+        self.pending.reset();
         let limit = match self.is_mariadb {
             true => format!("max_statement_time = {}", backstop.as_secs()),
             false => format!("max_execution_time = {}", backstop.as_millis()),
@@ -94,7 +114,8 @@ impl Connection for MySqlServer {
         let zones = &self.zones;
         // A prepared query is one statement, and its rows are binary: the text protocol cuts a FLOAT to six digits.
         let rows = sqlx::query(AssertSqlSafe(sql)).persistent(false).fetch(&mut self.connection);
-        feed(rows, |row| sink(&BinaryRow { row, zones })).await
+        let ending = feed(rows.inspect(|_| self.pending.reset()), |row| sink(&BinaryRow { row, zones })).await;
+        ending.map_err(|error| self.meter.explain(error))
     }
 
     async fn table(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError> {
@@ -110,6 +131,7 @@ impl Connection for MySqlServer {
     }
 
     async fn shape(&mut self, sql: &str, _: Duration) -> Result<(Shape, Ending), DatastoreError> {
+        self.pending.reset();
         // A statement that was prepared earlier would show the columns of that time.
         sqlx::Connection::clear_cached_statements(&mut self.connection).await?;
         Ok(prepared_shape(&self.connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?))
@@ -132,6 +154,7 @@ impl Connection for MySqlServer {
 
     async fn close(self: Box<Self>) {
         let _ = self.connection.close().await;
+        self.meter.closed().await;
     }
 }
 
@@ -207,6 +230,10 @@ impl Row for BinaryRow<'_> {
 
     fn width(&self) -> usize {
         self.row.len()
+    }
+
+    fn size(&self) -> usize {
+        (0..self.width()).filter_map(|index| self.row.try_get_unchecked::<&[u8], _>(index).ok()).map(<[u8]>::len).sum()
     }
 
     fn value(&self, index: usize) -> Value {

@@ -14,6 +14,7 @@ use super::{
     Access, Connection, Constraints, DatastoreError, Ending, ListQuery, Outlet, Row, Shape, Sink, Table, lock,
 };
 use crate::definition::Resource;
+use crate::outcome::cut_short;
 use crate::secrets::Revealed;
 use crate::sql::Dialect;
 use crate::value::Value;
@@ -21,6 +22,8 @@ use crate::value::Value;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a ping, and for asking the server to stop a query.
 pub(super) const ERRAND_TIMEOUT: Duration = Duration::from_secs(3);
+/// An engine's error may quote a whole value.
+const LONGEST_MESSAGE: usize = 2_000;
 
 /// When a query must stop.
 #[derive(Debug, Clone)]
@@ -162,8 +165,9 @@ impl Datastore {
         tracing::debug!(target: "tallyline::sql", resource = self.resource.name(), "{sql}");
         let connection = &mut lease.open.connection;
         let stopper = connection.stopper();
-        let result =
-            limits.bound(stopper, async { Ok(((), connection.query(sql, limits.backstop(), sink).await?)) }).await;
+        let result = limits
+            .bound(stopper, async { Ok(((), connection.query_within_limit(sql, limits.backstop(), sink).await?)) })
+            .await;
         self.give_back(lease, result)
     }
 
@@ -286,7 +290,9 @@ impl Datastore {
     fn give_back<T>(&self, lease: Lease, result: Result<(T, Ending), DatastoreError>) -> Result<T, DatastoreError> {
         let is_reusable = is_at_rest(&result);
         let result = result.map(|(value, _)| value).map_err(|error| match error {
-            DatastoreError::Query(message) => DatastoreError::Query(lease.open.secrets.scrub(&message)),
+            DatastoreError::Query(message) => {
+                DatastoreError::Query(cut_short(lease.open.secrets.scrub(&message), LONGEST_MESSAGE))
+            }
             other => other,
         });
         let seats = self.pool.seats.occupancy();

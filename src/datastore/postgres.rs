@@ -1,3 +1,4 @@
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
@@ -6,15 +7,16 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use jiff::tz::TimeZone;
-use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow, PgStatement};
+use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow, PgSslMode, PgStatement};
 use sqlx::{
     AssertSqlSafe, Column as _, ConnectOptions, Connection as _, Executor, Row as _, SqlSafeStr, Statement, raw_sql,
 };
 
 use super::catalog::{self, Catalog};
+use super::meter::{MessageLengths, Meter};
 use super::{
-    Access, Column, ColumnKind, Connection, Constraints, DatastoreError, Ending, Outlet, Row, STREAM_BACKSTOP, Shape,
-    Sink, TRUSTED_IDLE, Table, feed, postgres_copy, prepared_shape, reason,
+    Access, Column, ColumnKind, Connection, Constraints, DatastoreError, Ending, LONGEST_ROW, Outlet, Row,
+    STREAM_BACKSTOP, Shape, Sink, TRUSTED_IDLE, Table, feed, postgres_copy, postgres_tls, prepared_shape, reason,
 };
 use crate::address::{parameter, postgres_url};
 use crate::definition::Resource;
@@ -59,6 +61,7 @@ pub(super) mod oid {
 
 struct Postgres {
     connection: PgConnection,
+    meter: Meter,
     options: PgConnectOptions,
     zone: TimeZone,
     /// Set anew in each transaction, so that neither an earlier check nor a pooler's other clients can change them.
@@ -96,7 +99,14 @@ pub(super) async fn connect(
     if let Some(schema) = &resource.spec.schema {
         settings += &format!(" SET LOCAL search_path = {};", Dialect::Postgres.quote(schema));
     }
-    let mut connection = options.connect().await.map_err(reason)?;
+    let driver = |folder: Option<&Path>| {
+        let relayed = folder.map(|folder| options.clone().socket(folder).ssl_mode(PgSslMode::Disable));
+        let options = relayed.unwrap_or_else(|| options.clone());
+        async move { options.connect().await }
+    };
+    let (server, socket) = (postgres_tls::connect(&options, &url).boxed(), postgres_tls::socket_name(&options));
+    let (mut connection, meter) =
+        Meter::connect(server, MessageLengths::default(), &socket, driver).await.map_err(reason)?;
     if access.state_file.is_none()
         && !raw_sql(READABLE_STORE).fetch_all(&mut connection).await.map_err(reason)?.is_empty()
     {
@@ -106,6 +116,7 @@ pub(super) async fn connect(
     }
     Ok(Box::new(Postgres {
         connection,
+        meter,
         options,
         zone: resource.zone().clone(),
         settings,
@@ -154,6 +165,9 @@ impl Postgres {
         let damaged = || DatastoreError::Lost("the server's COPY data is incomplete".to_owned());
         while let Some(message) = messages.try_next().await? {
             outlet.pulse();
+            if message.len().saturating_sub(decoder.framing()) > LONGEST_ROW {
+                return Err(DatastoreError::RowTooLong);
+            }
             decoder.read(&message).ok_or_else(damaged)?;
             if decoder.rows.is_full() {
                 outlet.send(decoder.rows.take()).await?;
@@ -164,6 +178,7 @@ impl Postgres {
 
     /// Ends the transaction, unless its query may still be running.
     async fn finish<T>(&mut self, result: Result<(T, Ending), DatastoreError>) -> Result<(T, Ending), DatastoreError> {
+        let result = result.map_err(|error| self.meter.explain(error));
         if matches!(result, Ok((_, Ending::Complete)) | Err(DatastoreError::Query(_))) {
             raw_sql("ROLLBACK")
                 .execute(&mut self.connection)
@@ -221,6 +236,7 @@ impl Connection for Postgres {
 
     async fn close(self: Box<Self>) {
         let _ = self.connection.close().await;
+        self.meter.closed().await;
     }
 }
 
@@ -315,6 +331,12 @@ struct TextRow<'a> {
     zone: &'a TimeZone,
 }
 
+impl TextRow<'_> {
+    fn bytes(&self, index: usize) -> Option<&[u8]> {
+        self.row.try_get_raw(index).ok()?.as_bytes().ok()
+    }
+}
+
 impl Row for TextRow<'_> {
     fn names(&self) -> Vec<String> {
         self.row.columns().iter().map(|column| column.name().to_owned()).collect()
@@ -324,10 +346,12 @@ impl Row for TextRow<'_> {
         self.row.len()
     }
 
+    fn size(&self) -> usize {
+        (0..self.width()).filter_map(|index| self.bytes(index)).map(<[u8]>::len).sum()
+    }
+
     fn value(&self, index: usize) -> Value {
-        let Some(bytes) = self.row.try_get_raw(index).ok().and_then(|raw| raw.as_bytes().ok()) else {
-            return Value::Null;
-        };
+        let Some(bytes) = self.bytes(index) else { return Value::Null };
         let Ok(text) = str::from_utf8(bytes) else { return Value::Bytes(bytes.to_vec()) };
         let float = || text.parse().ok().map(Value::Float);
         let typed = match self.row.column(index).type_info().oid().map_or(0, |oid| oid.0) {

@@ -69,6 +69,12 @@ impl Decoder {
         Self { types, zone, has_started: false, has_ended: false, rows: BatchBuilder::default() }
     }
 
+    /// The bytes of the next message that belong to no value.
+    #[inline]
+    pub fn framing(&self) -> usize {
+        2 + 4 * self.types.len() + if self.has_started { 0 } else { SIGNATURE.len() + 8 }
+    }
+
     /// Gives `None` if the message is not as the format says.
     pub fn read(&mut self, mut message: &[u8]) -> Option<()> {
         if !std::mem::replace(&mut self.has_started, true) {

@@ -8,23 +8,24 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use jiff::tz::TimeZone;
 use libsqlite3_sys as ffi;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteRow};
-use sqlx::{
-    AssertSqlSafe, Column as _, ColumnOrigin, ConnectOptions, Executor, Row as _, SqlSafeStr, TypeInfo, ValueRef,
-    raw_sql,
-};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection};
+use sqlx::{AssertSqlSafe, ConnectOptions, Executor, SqlSafeStr, raw_sql};
+use tokio::sync::Mutex;
 
 use super::catalog::{self, Catalog};
 use super::{
-    Column, ColumnKind, Connection, Constraints, DatastoreError, Ending, Row, Shape, Sink, TRUSTED_IDLE, Table, feed,
-    prepared_shape, reason,
+    Column, ColumnKind, Connection, Constraints, DatastoreError, Ending, Shape, Sink, TRUSTED_IDLE, Table, feed,
+    prepared_shape, reason, sqlite_rows,
 };
 use crate::definition::Resource;
 use crate::sql::Dialect;
-use crate::value::{Value, parse_time};
+use crate::value::Value;
+
+/// SQLite runs inside this process, and all its connections share this much.
+pub(super) const HEAP_BYTES: i64 = 256 << 20;
 
 struct Sqlite {
-    connection: SqliteConnection,
+    connection: Arc<Mutex<SqliteConnection>>,
     must_stop: Arc<AtomicBool>,
     zone: TimeZone,
     opened: Instant,
@@ -33,29 +34,31 @@ struct Sqlite {
 pub(super) async fn connect(resource: &Resource, path: &Path) -> Result<Box<dyn Connection>, String> {
     let options = SqliteConnectOptions::new().filename(path).read_only(true).pragma("query_only", "ON").with_regexp();
     // The query's own time-out is what ends a wait for a writer's lock.
-    let options = options.busy_timeout(Duration::from_secs(3600)).row_buffer_size(1024).disable_statement_logging();
+    let options = options.busy_timeout(Duration::from_secs(3600)).disable_statement_logging();
     let mut connection = options.connect().await.map_err(reason)?;
     let must_stop = Arc::new(AtomicBool::new(false));
     let flag = must_stop.clone();
     let mut handle = connection.lock_handle().await.map_err(reason)?;
     handle.set_progress_handler(10_000, move || !flag.load(Ordering::Relaxed));
     let database = handle.as_raw_handle().as_ptr();
-    // SAFETY: the handle is open and locked, and both calls take the arguments that SQLite documents.
+    // SAFETY: the handle is open and locked, and the calls take the arguments that SQLite documents.
     unsafe {
+        ffi::sqlite3_hard_heap_limit64(HEAP_BYTES);
         // Even a read-only connection can write another file by ATTACH or VACUUM INTO.
         ffi::sqlite3_limit(database, ffi::SQLITE_LIMIT_ATTACHED, 0);
         // Otherwise a misspelt "column" is taken for text, which is never NULL, and the check passes.
         ffi::sqlite3_db_config(database, ffi::SQLITE_DBCONFIG_DQS_DML, 0, std::ptr::null_mut::<i32>());
     }
     drop(handle);
+    let connection = Arc::new(Mutex::new(connection));
     Ok(Box::new(Sqlite { connection, must_stop, zone: resource.zone().clone(), opened: Instant::now() }))
 }
 
 #[async_trait]
 impl Connection for Sqlite {
     async fn query(&mut self, sql: &str, _: Duration, sink: &mut Sink<'_>) -> Result<Ending, DatastoreError> {
-        let zone = &self.zone;
-        feed(raw_sql(AssertSqlSafe(sql)).fetch(&mut self.connection), |row| sink(&DynamicRow { row, zone })).await
+        let rows = sqlite_rows::rows(self.connection.clone().lock_owned().await, sql.to_owned(), self.zone.clone());
+        feed(rows, |row| sink(&row)).await
     }
 
     async fn table(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError> {
@@ -72,8 +75,9 @@ impl Connection for Sqlite {
 
     async fn shape(&mut self, sql: &str, _: Duration) -> Result<(Shape, Ending), DatastoreError> {
         // A statement that was prepared earlier would show the columns of that time.
-        sqlx::Connection::clear_cached_statements(&mut self.connection).await?;
-        Ok(prepared_shape(&self.connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?))
+        let mut connection = self.connection.lock().await;
+        sqlx::Connection::clear_cached_statements(&mut *connection).await?;
+        Ok(prepared_shape(&connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?))
     }
 
     fn stopper(&self) -> BoxFuture<'static, ()> {
@@ -135,44 +139,6 @@ impl Catalog for Sqlite {
             () => ColumnKind::Untyped,
         };
         Some(Column::new(String::from_utf8_lossy(name).into_owned(), declared.clone(), kind))
-    }
-}
-
-struct DynamicRow<'a> {
-    row: SqliteRow,
-    zone: &'a TimeZone,
-}
-
-impl Row for DynamicRow<'_> {
-    fn names(&self) -> Vec<String> {
-        self.row.columns().iter().map(|column| column.name().to_owned()).collect()
-    }
-
-    fn width(&self) -> usize {
-        self.row.len()
-    }
-
-    fn value(&self, index: usize) -> Value {
-        let Some(raw) = self.row.try_get_raw(index).ok().filter(|raw| !raw.is_null()) else { return Value::Null };
-        let typed = match raw.type_info().name() {
-            "INTEGER" => self.row.try_get_unchecked::<i64, _>(index).ok().map(Value::integer),
-            "REAL" => self.row.try_get_unchecked(index).ok().map(Value::Float),
-            "TEXT" => self.row.try_get_unchecked(index).ok().map(|text| self.text_or_time(index, text)),
-            _ => None,
-        };
-        typed.unwrap_or_else(|| Value::Bytes(self.row.try_get_unchecked(index).unwrap_or_default()))
-    }
-}
-
-impl DynamicRow<'_> {
-    /// SQLite keeps times as ISO text. So that is a time, unless it comes straight from a column declared as text.
-    fn text_or_time(&self, index: usize, text: &str) -> Value {
-        let column = self.row.column(index);
-        let is_declared_text =
-            || column.type_info().name() == "TEXT" && matches!(column.origin(), ColumnOrigin::Table(_));
-        parse_time(text)
-            .filter(|_| !is_declared_text())
-            .map_or_else(|| Value::text(text), |time| time.in_zone(self.zone))
     }
 }
 

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{Outcome, kept};
+use super::{LONGEST_KEPT_TEXT, Outcome, cut_short, kept, stored_size};
 use crate::definition::{Comparison, Level, Parsed, Zone};
 use crate::value::{Value, ValueType};
 
 /// The number of findings that a run shows.
 pub const SHOWN_FINDINGS: usize = 25;
+const SHOWN_BYTES: usize = 1 << 20;
 
 /// The way by which a run left.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -97,9 +99,9 @@ pub enum Resolution {
 #[serde(rename_all = "snake_case")]
 pub enum Kept {
     EveryItem,
-    /// There were more than 10,000 items.
+    /// The items were past the limit of 10,000 and 16 MiB.
     EveryFinding,
-    /// The first 10,000 findings, in key order.
+    /// The first findings in key order, up to that limit.
     FirstFindings,
 }
 
@@ -124,13 +126,28 @@ pub struct Correctable {
 }
 
 impl Finding {
-    /// The first findings as a run shows them, with long text cut short.
+    /// The first findings as a run shows them, with long text cut short. Of very wide rows there are fewer.
     pub fn shown<'a>(findings: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
-        let mut shown: Vec<Self> = findings.into_iter().take(SHOWN_FINDINGS).cloned().collect();
-        for finding in &mut shown {
-            let values = finding.differences.iter_mut().flat_map(|it| [&mut it.observed, &mut it.expected]);
-            values.chain(&mut finding.key).for_each(|value| *value = kept(&Value::from_json(value)));
+        let mut size = 0;
+        let has_room = |finding: &Self| {
+            size += stored_size(finding);
+            size < SHOWN_BYTES
+        };
+        findings.into_iter().take(SHOWN_FINDINGS).cloned().map(Self::cut_short).take_while_inclusive(has_room).collect()
+    }
+
+    fn cut_short(mut self) -> Self {
+        self.differences.iter_mut().for_each(Difference::cut_short);
+        self.key.iter_mut().for_each(|value| *value = kept(&Value::from_json(value)));
+        Self { row: cut_short(self.row, LONGEST_KEPT_TEXT), ..self }
+    }
+}
+
+impl Difference {
+    /// After this it is only fit to be shown.
+    pub fn cut_short(&mut self) {
+        for value in [&mut self.observed, &mut self.expected] {
+            *value = kept(&Value::from_json(value));
         }
-        shown
     }
 }

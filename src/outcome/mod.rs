@@ -24,6 +24,8 @@ use crate::value::{Value, ValueType};
 
 /// Longer text is cut short before it is kept with a result.
 const LONGEST_KEPT_TEXT: usize = 10_000;
+pub const SAMPLE_ROWS: usize = 10;
+const SAMPLE_BYTES: usize = 128 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -80,10 +82,19 @@ pub struct Sent {
     pub error: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sample {
     pub columns: Vec<String>,
     pub rows: Vec<Vec<Json>>,
+}
+
+impl Sample {
+    /// Adds a row, and says whether there is room for another. In a very wide row, each value gets less room.
+    pub fn add(&mut self, row: &[Value]) -> bool {
+        let longest = (SAMPLE_BYTES / row.len().max(1)).clamp(80, LONGEST_KEPT_TEXT);
+        self.rows.push(row.iter().map(|value| kept_within(value, longest)).collect());
+        self.rows.len() < SAMPLE_ROWS && stored_size(&self.rows) < SAMPLE_BYTES
+    }
 }
 
 impl CheckResult {
@@ -122,12 +133,25 @@ impl CheckResult {
 
 /// A value as it is kept with a result.
 pub fn kept(value: &Value) -> Json {
+    kept_within(value, LONGEST_KEPT_TEXT)
+}
+
+fn kept_within(value: &Value, longest: usize) -> Json {
     match value.to_json() {
-        Json::String(text) if text.len() > LONGEST_KEPT_TEXT => {
-            format!("{}…", &text[..text.floor_char_boundary(LONGEST_KEPT_TEXT)]).into()
-        }
+        Json::String(text) => cut_short(text, longest).into(),
+        Json::Number(number) if number.as_str().len() > longest => cut_short(number.to_string(), longest).into(),
         whole => whole,
     }
+}
+
+/// The first bytes of a text, and `…` if there are more.
+pub fn cut_short(text: String, longest: usize) -> String {
+    if text.len() > longest { format!("{}…", &text[..text.floor_char_boundary(longest)]) } else { text }
+}
+
+/// The length of something as JSON.
+pub fn stored_size(content: &impl Serialize) -> usize {
+    serde_json::to_vec(content).map_or(0, |json| json.len())
 }
 
 pub fn is_cut_short(kept: &Json) -> bool {

@@ -81,7 +81,7 @@ fn side_by_side(difference: &Difference) -> [String; 4] {
 pub fn kept(kept: Kept) -> &'static str {
     match kept {
         Kept::EveryItem => "every compared item",
-        Kept::EveryFinding => "only the findings, since the lists are past the limit of 10,000 items",
-        Kept::FirstFindings => "only the first 10,000 findings, which is the limit",
+        Kept::EveryFinding => "only the findings, since the lists are past the limit of 10,000 items and 16 MiB",
+        Kept::FirstFindings => "only the first 10,000 findings, or as many as fit in 16 MiB",
     }
 }

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use crate::support::gitea::certificate;
-use crate::support::{Database, Engine, Output, Project, unique};
+use crate::support::{Database, Engine, Output, Project, server_setting, unique};
 
 const SERVERS: [Engine; 2] = [Engine::Postgres, Engine::MySql];
 const PASSWORD: &str = "blue$her@n/#%41";
@@ -176,4 +176,29 @@ fn each_engines_odd_types_are_read_exactly() {
         row(&Engine::Postgres.project("").0, &format!("SELECT {values}")),
         r#"[1.00000000000000000001,"NaN",0.1,"ab","infinity","\\xff00","2031-07-09T12:00:00Z","{1,2}","v"]"#
     );
+}
+
+#[test]
+#[ignore = "needs tests/run"]
+fn a_server_is_reached_by_its_socket_file_or_address_and_without_a_temporary_folder() {
+    let folder = server_setting("TEST_CERTIFICATES");
+    let reach = |engine: Engine, parameters: &str, has_folder: bool| {
+        let (mut project, database) = engine.project("");
+        project.edit("db.yaml", &database.url, &format!("{}?{parameters}", database.url));
+        if !has_folder {
+            project.set("TMPDIR", project.path("absent").display().to_string());
+        }
+        select_one(&project)
+    };
+    reach(Engine::MySql, &format!("socket={folder}/mariadb.sock"), true).exits(0);
+    // The server lets nobody in by its socket file, and offers no TLS there.
+    reach(Engine::Postgres, &format!("host={folder}"), true).exits(3).says("pg_hba.conf");
+    reach(Engine::Postgres, &format!("host={folder}&sslmode=require"), true).exits(3).says("not offer TLS");
+    // The certificate is held against the name, which is not looked up.
+    let by_address = format!("host=db.invalid&hostaddr=127.0.0.1&sslrootcert={}", certificate("ca.pem"));
+    reach(Engine::Postgres, &by_address, true).exits(0).hides("TMPDIR");
+    reach(Engine::Postgres, &format!("{by_address}&sslmode=verify-full"), true).exits(3).says("certificate");
+    for engine in SERVERS {
+        reach(engine, "", false).exits(0).says("TMPDIR");
+    }
 }

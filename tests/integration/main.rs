@@ -36,6 +36,7 @@ mod pages;
 mod properties;
 mod pull_requests;
 mod replicas;
+mod result_size;
 mod review;
 mod shared_scans;
 mod state;

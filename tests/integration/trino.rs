@@ -345,3 +345,17 @@ fn a_busy_gateway_is_asked_again_and_an_answer_that_proves_nothing_is_no_pass() 
     drops_headers.check().exits(3).says("no read-only transaction");
     assert_eq!(*drops_headers.requests.lock().unwrap(), ["POST /v1/statement START TRANSACTION READ ONLY"]);
 }
+
+#[test]
+fn a_page_may_have_128_mebibytes() {
+    let page_of = |bytes: usize| {
+        let page = r#"{"stats": {"state": "FINISHED"}}"#;
+        let answer = move |_: &str, request: &str, _| match request.ends_with("SELECT 1") {
+            true => (page.to_owned() + &" ".repeat(bytes - page.len())).into_response(),
+            false => finished(),
+        };
+        Gateway::start(answer).check()
+    };
+    page_of(128 << 20).exits(0);
+    page_of((128 << 20) + 1).exits(3).says("limit of 128 MiB");
+}

@@ -54,6 +54,11 @@ impl Item<'_> {
         }
     }
 
+    /// About what it takes in memory.
+    pub fn size(&self) -> usize {
+        self.key.len() + self.values[0].len() + self.values[1].len() + size_of_val(&*self.mismatches)
+    }
+
     /// Key order. Rows with blank keys are told apart by their values, so that each run lists them alike.
     pub fn order(&self, other: &Item) -> Ordering {
         key::order(&self.key, &other.key).then_with(|| self.values.cmp(&other.values))

@@ -5,22 +5,24 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use itertools::Itertools;
+use serde_json::Value as Json;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::align::{Aligned, align};
+use super::item::Item;
 use super::plan::{KEYS_CHECK, ListPlan};
-use super::settle::{MOST_TIME_OUTS, Settling, Tally};
+use super::settle::{MOST_KEPT_BYTES, MOST_TIME_OUTS, Settling, Tally};
 use super::shelves::Shelves;
-use super::{Compared, is_reviewed, is_stored, item, summary, write_results};
+use super::{Compared, is_reviewed, is_stored, item, stored_line, summary, write_results};
 use crate::check::ask::{Ask, Wanted};
 use crate::check::live::explain;
 use crate::check::prepared::{Context, Obstacle};
 use crate::datastore::{DatastoreError, ListQuery, stream_lists};
 use crate::definition::{Checklist, Duplicates, Lists, MOST_HELD_ROWS};
 use crate::outcome::status::count;
-use crate::outcome::{CheckResult, Fault, Kept, RunResult, SHOWN_FINDINGS};
+use crate::outcome::{CheckResult, Fault, Kept, RunResult, SHOWN_FINDINGS, stored_size};
 use crate::report::csv::CsvFile;
 
 /// What one comparison may shelve in memory.
@@ -30,6 +32,9 @@ const CHUNK_BYTES: usize = 32 << 10;
 const BATCHES_AHEAD: usize = 4;
 /// Up to this many rows, of both sides together, every item is held in memory.
 const FEW_ROWS: u64 = 2 * MOST_HELD_ROWS as u64;
+const FEW_BYTES: u64 = MOST_KEPT_BYTES as u64 / 2;
+/// Of the results file of a stored run.
+const MOST_STORED_BYTES: usize = 16 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListError {
@@ -56,7 +61,10 @@ impl ListError {
 
     /// Whether a second try would only meet the same limit.
     fn is_final(&self) -> bool {
-        matches!(self, Self::Datastore(DatastoreError::TooManyRows(_)) | Self::ScriptHangs(_))
+        matches!(
+            self,
+            Self::Datastore(DatastoreError::TooManyRows(_) | DatastoreError::RowTooLong) | Self::ScriptHangs(_)
+        )
     }
 
     fn fault(&self) -> Fault {
@@ -104,7 +112,7 @@ pub async fn try_queries(task: &Checklist, lists: &Lists, context: &Context<'_>)
 async fn attempt(task: &Checklist, lists: &Lists, context: &Context<'_>) -> Result<Compared, ListError> {
     let plan = Arc::new(ListPlan::new(task, lists, context).await.map_err(ListError::Unplanned)?);
     let aligned = shelve(&plan, context).await?;
-    let has_few_rows = aligned.rows <= FEW_ROWS;
+    let has_few_rows = are_few(&aligned);
     let most_findings = if is_stored(context) || is_reviewed(task, context) { MOST_HELD_ROWS } else { SHOWN_FINDINGS };
 
     let stop = CancellationToken::new();
@@ -118,19 +126,15 @@ async fn attempt(task: &Checklist, lists: &Lists, context: &Context<'_>) -> Resu
     };
 
     let wrong = || tally.kept.iter().filter(|item| item.is_finding(&plan));
-    let lines_of = |items: Vec<&item::Item>| {
-        [item::header(&plan)].into_iter().chain(items.iter().map(|item| item.line(&plan))).collect_vec()
-    };
     let unwritten = match context.job.results_file {
-        Some(_) if has_few_rows => write_results(&lines_of(tally.kept.iter().collect()), context),
+        Some(_) if has_few_rows => {
+            let lines = [item::header(&plan)].into_iter().chain(tally.kept.iter().map(|item| item.line(&plan)));
+            write_results(&lines.collect_vec(), context)
+        }
         _ => None,
     };
-    let (kept, items) = match () {
-        () if !is_stored(context) => (Kept::FirstFindings, Vec::new()),
-        () if has_few_rows && tally.kept.len() <= MOST_HELD_ROWS => (Kept::EveryItem, tally.kept.iter().collect()),
-        () if tally.findings <= MOST_HELD_ROWS as u64 => (Kept::EveryFinding, wrong().collect()),
-        () => (Kept::FirstFindings, wrong().take(MOST_HELD_ROWS).collect()),
-    };
+    let (kept, lines) =
+        if is_stored(context) { stored_lines(&plan, &tally, has_few_rows) } else { (Kept::FirstFindings, Vec::new()) };
     let mut findings = summary::general_findings(&plan, &tally);
     let finding_count = tally.findings + findings.len() as u64;
     let wanted = if is_reviewed(task, context) { MOST_HELD_ROWS } else { SHOWN_FINDINGS };
@@ -143,12 +147,37 @@ async fn attempt(task: &Checklist, lists: &Lists, context: &Context<'_>) -> Resu
         checks: summary::checks(&plan, &tally),
         rules: plan.rules.clone(),
         rows: Some(tally.rows),
+        is_abridged: (findings.len() as u64) < finding_count,
         findings,
         finding_count,
-        lines: lines_of(items),
+        lines,
         kept,
         failure: repeated.or(unwritten),
     })
+}
+
+/// Whether every item can be held in memory.
+fn are_few(aligned: &Aligned) -> bool {
+    aligned.rows <= FEW_ROWS && aligned.shelves.bytes() <= FEW_BYTES
+}
+
+/// The results file as it is stored: every item if they fit, else the findings, else the first of those.
+fn stored_lines(plan: &ListPlan, tally: &Tally, has_every_item: bool) -> (Kept, Vec<Vec<Json>>) {
+    let lines_of = |is_wanted: &dyn Fn(&Item) -> bool| {
+        let mut size = 0;
+        let lines = tally.kept.iter().filter(|item| is_wanted(item)).map(|item| stored_line(&item.line(plan)));
+        let fitting = lines.take(MOST_HELD_ROWS).take_while(|line| {
+            size += stored_size(line);
+            size <= MOST_STORED_BYTES
+        });
+        [stored_line(&item::header(plan))].into_iter().chain(fitting).collect_vec()
+    };
+    let every_item = (has_every_item && tally.kept.len() <= MOST_HELD_ROWS).then(|| lines_of(&|_| true));
+    if let Some(lines) = every_item.filter(|lines| lines.len() > tally.kept.len()) {
+        return (Kept::EveryItem, lines);
+    }
+    let lines = lines_of(&|item| item.is_finding(plan));
+    (if lines.len() as u64 > tally.findings { Kept::EveryFinding } else { Kept::FirstFindings }, lines)
 }
 
 /// Streams both lists to their ends.
@@ -188,7 +217,7 @@ fn settle(
     };
     let file = path.as_ref().map(start).transpose().map_err(ListError::ResultsFile)?;
     let Aligned { ref shelves, rows } = *aligned;
-    let keeps_all = rows <= FEW_ROWS;
+    let keeps_all = are_few(aligned);
     let most_kept = if keeps_all { usize::MAX } else { most_findings };
     let tally = Settling { plan, shelves, rows, most_kept, keeps_all, file: file.as_ref(), stop }.run()?;
     let finished = file.map(|file| file.into_inner().unwrap_or_else(PoisonError::into_inner).finish());

@@ -20,6 +20,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::Serialize;
+use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
 pub use rule::check_again;
@@ -27,7 +28,7 @@ pub use rule::check_again;
 use self::rule::Rule;
 use super::prepared::{Context, Obstacle};
 use crate::definition::{Checklist, MOST_HELD_BYTES, MOST_HELD_ROWS};
-use crate::outcome::{CheckResult, Evidence, Finding, Kept, Port, RowCounts, RunResult, State, kept};
+use crate::outcome::{CheckResult, Evidence, Finding, Kept, Port, RowCounts, RunResult, State, kept, stored_size};
 use crate::report::csv::write_whole;
 use crate::value::Value;
 
@@ -40,8 +41,10 @@ struct Compared {
     /// The first findings in key order: all that a review could hold, if there is to be one.
     findings: Vec<Finding>,
     finding_count: u64,
+    /// Whether values were cut short, or findings left out, to save memory. No review may rest on such findings.
+    is_abridged: bool,
     /// The results file's header and the lines that are kept.
-    lines: Vec<Vec<Value>>,
+    lines: Vec<Vec<Json>>,
     kept: Kept,
     /// Why the run fails although every query ran.
     failure: Option<String>,
@@ -52,18 +55,28 @@ pub async fn execute(task: &Checklist, context: &Context<'_>) -> RunResult {
         Some(lists) => lists::compare(task, lists, context).await,
         None => Ok(values::compare(task, context).await),
     };
-    let Compared { attempts, checks, rules, rows, mut findings, finding_count, lines, kept: which, failure } =
-        match compared {
-            Ok(compared) => compared,
-            Err(failed) => return *failed,
-        };
+    let Compared {
+        attempts,
+        checks,
+        rules,
+        rows,
+        mut findings,
+        finding_count,
+        is_abridged,
+        lines,
+        kept: which,
+        failure,
+    } = match compared {
+        Ok(compared) => compared,
+        Err(failed) => return *failed,
+    };
     let mut result = RunResult { attempts, rows, finding_count: Some(finding_count), ..RunResult::of(checks) };
     tell_twins_apart(&mut findings);
     result.findings = Some(Finding::shown(&findings));
 
     let is_for_review = finding_count > 0 && is_reviewed(task, context);
-    let size = || serde_json::to_vec(&findings).map_or(0, |json| json.len());
-    let is_too_much = is_for_review && (finding_count > MOST_HELD_ROWS as u64 || size() > MOST_HELD_BYTES);
+    let is_too_much = is_for_review
+        && (is_abridged || finding_count > MOST_HELD_ROWS as u64 || stored_size(&findings) > MOST_HELD_BYTES);
     let too_much =
         || format!("{finding_count} findings are past the limit of a review, which is 10,000 rows and 10 MiB");
     if let Some(failure) = failure.or_else(|| is_too_much.then(too_much)) {
@@ -77,8 +90,8 @@ pub async fn execute(task: &Checklist, context: &Context<'_>) -> RunResult {
     if is_stored(context) {
         result.kept = Some(which);
         result.evidence = Some(Arc::new(Evidence {
-            lines: lines.iter().map(|line| line.iter().map(kept).collect()).collect(),
-            findings: if is_for_review { findings } else { Vec::new() },
+            lines,
+            findings: if is_for_review && !is_too_much { findings } else { Vec::new() },
             correctable: rules.iter().filter_map(Rule::correctable).collect(),
         }));
     }
@@ -99,6 +112,10 @@ fn is_stored(context: &Context) -> bool {
 
 fn is_reviewed(task: &Checklist, context: &Context) -> bool {
     task.review.is_some() && !context.job.run.trial && !context.job.run.draft
+}
+
+fn stored_line(line: &[Value]) -> Vec<Json> {
+    line.iter().map(kept).collect()
 }
 
 /// Writes the results file, if one is wanted, and says what went wrong.

@@ -1,13 +1,15 @@
 //! Pairs the rows of each shelf by their keys, judges the pairs, and adds up what comes of it.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
+use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
 use super::item::Item;
@@ -24,6 +26,8 @@ use crate::report::csv::CsvFile;
 
 /// A script that hangs on every row would otherwise take a second for each.
 pub const MOST_TIME_OUTS: u32 = 5;
+/// However few they are, no more items are kept once they take this much.
+pub const MOST_KEPT_BYTES: usize = 64 << 20;
 /// Fewer rows than this are not worth a thread.
 const ROWS_PER_THREAD: u64 = 20_000;
 
@@ -46,6 +50,7 @@ pub struct Tally {
     pub findings: u64,
     pub by_rule: Vec<RuleTally>,
     pub kept: Vec<Item<'static>>,
+    kept_bytes: usize,
     /// Once `kept` has been cut, the last item that stayed. None after it can be among the first.
     last_kept: Option<Item<'static>>,
 }
@@ -56,7 +61,7 @@ pub struct RuleTally {
     pub unable: u64,
     pub errors: u64,
     /// The first in key order of the items that the rule could not decide.
-    pub undecided: Option<Item<'static>>,
+    pub undecided: Option<Arc<Item<'static>>>,
 }
 
 /// The rows of one key: how many on each side, and where in the arena the first are.
@@ -75,6 +80,10 @@ struct Settler<'a> {
 }
 
 impl Settling<'_> {
+    fn most_bytes(&self) -> usize {
+        if self.keeps_all { usize::MAX } else { MOST_KEPT_BYTES }
+    }
+
     pub fn run(&self) -> Result<Tally, ListError> {
         let next = AtomicUsize::new(0);
         let work = || {
@@ -87,13 +96,12 @@ impl Settling<'_> {
             let own = work();
             others.into_iter().map(|other| other.join().unwrap_or(Err(ListError::Crashed))).chain([own]).collect()
         });
-        let (tallies, faults): (Vec<Tally>, Vec<ListError>) =
-            itertools::Itertools::partition_result(tallies.into_iter());
+        let (tallies, faults): (Vec<Tally>, Vec<ListError>) = tallies.into_iter().partition_result();
         if let Some(fault) = faults.into_iter().min_by_key(ListError::is_cancellation) {
             return Err(fault);
         }
         let mut tally = tallies.into_iter().reduce(Tally::merged).unwrap_or_default();
-        tally.cut(self.most_kept);
+        tally.cut(self);
         Ok(tally)
     }
 }
@@ -189,8 +197,9 @@ impl<'a> Settler<'a> {
         self.tally.count(&item, is_finding);
         if (is_finding || keeps_all) && self.tally.last_kept.as_ref().is_none_or(|last| item.order(last).is_lt()) {
             self.tally.kept.push(item.owned());
-            if self.tally.kept.len() / 2 >= most_kept {
-                self.tally.cut(most_kept);
+            self.tally.kept_bytes += item.size();
+            if self.tally.kept.len() / 2 >= most_kept || self.tally.kept_bytes / 2 >= self.job.most_bytes() {
+                self.tally.cut(self.job);
             }
         }
         if let Some(file) = file {
@@ -218,6 +227,7 @@ impl Tally {
             pair => (rows.paired, rows.differing) = (rows.paired + 1, rows.differing + u64::from(pair.is_some())),
         }
         self.findings += u64::from(is_finding);
+        let shared = LazyCell::new(|| Arc::new(item.owned()));
         for (rule, mismatch) in item.mismatches.iter() {
             let tally = &mut self.by_rule[*rule];
             match mismatch.outcome {
@@ -225,14 +235,21 @@ impl Tally {
                 Outcome::Unable => tally.unable += 1,
                 _ => tally.discrepancies += 1,
             }
-            if mismatch.reason.is_some() {
-                tally.note_undecided(item);
+            if mismatch.reason.is_some() && tally.would_come_first(item) {
+                tally.undecided = Some(Arc::clone(&shared));
             }
         }
     }
 
-    fn cut(&mut self, most: usize) {
+    fn cut(&mut self, job: &Settling) {
         self.kept.sort_by(Item::order);
+        // The item that crosses the limit stays, so that no other thread's later items can fill the gap.
+        self.kept_bytes = 0;
+        let has_room = |item: &&Item| {
+            self.kept_bytes += item.size();
+            self.kept_bytes < job.most_bytes()
+        };
+        let most = self.kept.iter().take(job.most_kept).take_while_inclusive(has_room).count();
         if self.kept.len() > most {
             self.kept.truncate(most);
             self.last_kept = self.kept.last().cloned();
@@ -253,16 +270,14 @@ impl Tally {
             tally.discrepancies += more.discrepancies;
             tally.unable += more.unable;
             tally.errors += more.errors;
-            more.undecided.iter().for_each(|item| tally.note_undecided(item));
+            tally.undecided = more.undecided.filter(|item| tally.would_come_first(item)).or(tally.undecided.take());
         }
         self
     }
 }
 
 impl RuleTally {
-    fn note_undecided(&mut self, item: &Item) {
-        if self.undecided.as_ref().is_none_or(|first| item.order(first).is_lt()) {
-            self.undecided = Some(item.owned());
-        }
+    fn would_come_first(&self, item: &Item) -> bool {
+        self.undecided.as_ref().is_none_or(|first| item.order(first).is_lt())
     }
 }

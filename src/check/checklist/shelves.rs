@@ -11,6 +11,8 @@ use super::key;
 use crate::datastore::batch::Packer;
 
 pub const SHELVES: usize = 256;
+/// Past this, one shelf would no longer be small enough to settle in memory.
+const MOST_BYTES: u64 = 64 << 30;
 /// The origin, then the lengths of the key and of the values.
 const HEAD_BYTES: usize = 9;
 
@@ -48,12 +50,29 @@ pub struct Shelves {
     file: Option<Mutex<File>>,
     file_length: u64,
     blanks: usize,
+    bytes: u64,
+    most_bytes: u64,
 }
 
 impl Shelves {
     pub fn new(room: usize, chunk_bytes: usize) -> Self {
         let shelves = std::iter::repeat_with(Shelf::default).take(SHELVES).collect();
-        Self { shelves, hasher: Default::default(), room, chunk_bytes, file: None, file_length: 0, blanks: 0 }
+        Self {
+            shelves,
+            hasher: Default::default(),
+            room,
+            chunk_bytes,
+            file: None,
+            file_length: 0,
+            blanks: 0,
+            bytes: 0,
+            most_bytes: MOST_BYTES,
+        }
+    }
+
+    /// The size of all keys and values.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
     }
 
     #[inline]
@@ -74,6 +93,10 @@ impl Shelves {
         values(open);
         let values_length = length(open.0.len() - start - HEAD_BYTES - key.len())?;
         open.0[start + 5..start + HEAD_BYTES].copy_from_slice(&values_length.to_le_bytes());
+        self.bytes += key.len() as u64 + u64::from(values_length);
+        if self.bytes > self.most_bytes {
+            return Err(io::Error::other(format!("the rows to pair are past the limit of {} GiB", MOST_BYTES >> 30)));
+        }
         if open.0.len() >= self.chunk_bytes - self.chunk_bytes / 32 { self.seal(index) } else { Ok(()) }
     }
 
@@ -131,4 +154,16 @@ fn take_record<'a>(chunk: &mut &'a [u8]) -> Option<Record<'a>> {
         key: chunk.split_off(..u32::from_le_bytes([a, b, c, d]) as usize)?,
         values: chunk.split_off(..u32::from_le_bytes(values_length) as usize)?,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_past_the_limit_are_refused() {
+        let mut shelves = Shelves { most_bytes: 10, ..Shelves::new(0, 64) };
+        assert!(shelves.put(Origin::MatchingPair, b"0123456789", |_| {}).is_ok());
+        assert!(shelves.put(Origin::MatchingPair, b"0", |_| {}).unwrap_err().to_string().contains("limit"));
+    }
 }

@@ -38,8 +38,7 @@ impl BatchBuilder {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        let size = || self.columns.iter().map(Packed::size).sum::<usize>();
-        self.rows >= BATCH_ROWS || (self.rows.is_multiple_of(16) && size() >= BATCH_BYTES)
+        self.rows >= BATCH_ROWS || self.columns.iter().map(Packed::size).sum::<usize>() >= BATCH_BYTES
     }
 
     pub fn take(&mut self) -> Batch {

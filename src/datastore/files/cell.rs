@@ -1,8 +1,10 @@
 //! From Arrow's cells to exact values.
 
+use std::ops::Range;
+
 use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::BigInt;
-use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::*;
 use datafusion::arrow::util::display::array_value_to_string;
 use jiff::SignedDuration;
@@ -118,6 +120,25 @@ pub fn clock_in_zone(nanoseconds: i128, zone: &TimeZone) -> Moment {
     as_utc.clock(&TimeZone::UTC).map_or(as_utc, |clock| Moment::in_zone(clock, zone))
 }
 
+/// The bytes of text in some rows. Rows can share their text, so this may be far more than the batch takes in memory.
+pub fn size_of_rows(batch: &RecordBatch, rows: Range<usize>) -> usize {
+    let of_views = |views: &[u128]| views[rows.clone()].iter().map(|view| *view as u32 as usize).sum();
+    let size = |array: &ArrayRef| match array.data_type() {
+        DataType::Utf8View => of_views(array.as_string_view().views()),
+        DataType::BinaryView => of_views(array.as_binary_view().views()),
+        DataType::Utf8 => span(array.as_string::<i32>().value_offsets(), &rows),
+        DataType::LargeUtf8 => span(array.as_string::<i64>().value_offsets(), &rows),
+        DataType::Binary => span(array.as_binary::<i32>().value_offsets(), &rows),
+        DataType::LargeBinary => span(array.as_binary::<i64>().value_offsets(), &rows),
+        _ => 0,
+    };
+    batch.columns().iter().map(size).sum()
+}
+
+fn span<Offset: ArrowNativeType>(offsets: &[Offset], rows: &Range<usize>) -> usize {
+    offsets[rows.end].as_usize() - offsets[rows.start].as_usize()
+}
+
 pub struct BatchRow<'a> {
     pub batch: &'a RecordBatch,
     pub row: usize,
@@ -131,6 +152,10 @@ impl Row for BatchRow<'_> {
 
     fn width(&self) -> usize {
         self.batch.num_columns()
+    }
+
+    fn size(&self) -> usize {
+        size_of_rows(self.batch, self.row..self.row + 1)
     }
 
     fn value(&self, index: usize) -> Value {

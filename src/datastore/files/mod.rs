@@ -24,12 +24,12 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use jiff::tz::TimeZone;
 
-use self::cell::{BatchRow, list_cells};
+use self::cell::{BatchRow, list_cells, size_of_rows};
 use self::dataset::DataColumn;
 use self::error::{FileError, Result};
 use super::batch::Batch;
 use super::cores;
-use super::{Access, Connection, DatastoreError, Ending, Outlet, Shape, Sink, TRUSTED_IDLE, Table};
+use super::{Access, Connection, DatastoreError, Ending, LONGEST_ROW, Outlet, Shape, Sink, TRUSTED_IDLE, Table};
 use crate::definition::{FileTable, Resource};
 use crate::sql::Dialect;
 
@@ -76,8 +76,18 @@ impl Connection for Files {
     async fn stream(&mut self, sql: &str, outlet: &Outlet) -> Result<(), DatastoreError> {
         let mut batches = self.folder.batches(sql, query::Compared::EveryColumn).await?.map_err(FileError::from);
         while let Some(batch) = batches.try_next().await? {
-            let columns = batch.columns().iter().map(|array| list_cells(array, &self.folder.zone)).collect();
-            outlet.send(Batch { columns, rows: batch.num_rows() }).await?;
+            let mut pieces = vec![batch];
+            while let Some(piece) = pieces.pop() {
+                let rows = piece.num_rows();
+                if size_of_rows(&piece, 0..rows) <= LONGEST_ROW {
+                    let columns = piece.columns().iter().map(|array| list_cells(array, &self.folder.zone)).collect();
+                    outlet.send(Batch { columns, rows }).await?;
+                } else if rows > 1 {
+                    pieces.extend([piece.slice(rows / 2, rows - rows / 2), piece.slice(0, rows / 2)]);
+                } else {
+                    return Err(DatastoreError::RowTooLong);
+                }
+            }
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use datafusion::parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
 use datafusion::parquet::basic::Type as PhysicalType;
+use datafusion::parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use futures::stream::{self, BoxStream, StreamExt};
 use itertools::Itertools;
 use jiff::tz::TimeZone;
@@ -22,6 +23,7 @@ use super::error::{FileError, Result};
 use super::file::DataFile;
 
 const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: i64 = 32 << 20;
 /// A value that doesn't fit is an error, not a NULL.
 const STRICT: CastOptions =
     CastOptions { safe: false, format_options: datafusion::arrow::util::display::FormatOptions::new() };
@@ -37,6 +39,14 @@ struct ParquetTable {
     files: Vec<ParquetFile>,
     types: Vec<DataType>,
     zone: TimeZone,
+}
+
+/// Long rows come fewer at a time.
+fn batch_rows(group: &RowGroupMetaData) -> usize {
+    let size =
+        |column: &ColumnChunkMetaData| column.unencoded_byte_array_data_bytes().unwrap_or(column.uncompressed_size());
+    let row_bytes = group.columns().iter().map(size).fold(0, i64::saturating_add) / group.num_rows().max(1);
+    ((BATCH_BYTES / row_bytes.max(1)) as usize).clamp(1, BATCH_ROWS)
 }
 
 pub fn load(data_files: Vec<DataFile>, zone: TimeZone) -> Result<Dataset> {
@@ -151,7 +161,7 @@ impl ParquetTable {
         let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(file.open()?, metadata.clone())
             .with_projection(ProjectionMask::roots(metadata.parquet_schema(), stored.iter().copied()))
             .with_row_groups(vec![group])
-            .with_batch_size(BATCH_ROWS)
+            .with_batch_size(batch_rows(metadata.metadata().row_group(group)))
             .build()
             .map_err(|error| file.unreadable(error))?;
         let arrange = move |batch: RecordBatch| {

@@ -10,7 +10,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use url::Url;
 
-use crate::datastore::{DatastoreError, server_url};
+use crate::address::{parameter, server_url};
+use crate::datastore::DatastoreError;
 use crate::definition::ResourceSpec;
 use crate::outcome::root_cause;
 
@@ -90,10 +91,9 @@ impl Client {
     /// `address` is `https://user[:password]@host[:port][/catalog[/schema]]`.
     pub fn new(spec: &ResourceSpec, address: &str) -> Result<Self, String> {
         let url = server_url(address, &["https", "http"], &["token", "sslrootcert"])?;
-        let parameter = |name: &str| url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value);
         let user = decoded(url.username());
         // A token has no spaces, so one that shows after decoding was a `+`.
-        let token = parameter("token").map(|token| token.replace(' ', "+"));
+        let token = parameter(&url, "token").map(|token| token.replace(' ', "+"));
         let login = match (&user, url.password().and_then(decoded), token) {
             (_, Some(_), Some(_)) => return Err("the URL has both a password and a token: keep one".to_owned()),
             (_, None, Some(token)) => Login::Token(token),
@@ -101,7 +101,7 @@ impl Client {
             (Some(user), Some(password), None) => Login::Password { user: user.clone(), password },
             (Some(_), None, None) => Login::Name,
         };
-        let authority = parameter("sslrootcert");
+        let authority = parameter(&url, "sslrootcert");
         if url.scheme() == "http" && (!matches!(login, Login::Name) || authority.is_some()) {
             return Err("a password, a token or `sslrootcert` needs TLS: start the URL with `https://`".to_owned());
         }
@@ -204,7 +204,10 @@ impl Client {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| lost(cause(error)))? {
             if body.len() + chunk.len() > LARGEST_PAGE {
-                return Err(lost(format!("Trino sent a page of rows past the limit of {} MiB", LARGEST_PAGE >> 20)));
+                let limit = LARGEST_PAGE >> 20;
+                return Err(DatastoreError::Query(format!(
+                    "a page of rows is longer than the limit of {limit} MiB: select less of each"
+                )));
             }
             body.extend_from_slice(&chunk);
         }

@@ -5,7 +5,7 @@ mod row;
 mod tables;
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -16,7 +16,7 @@ use url::Url;
 
 use self::client::{Client, Field, Page, Reply, lost};
 use self::row::JsonRow;
-use super::{Connection, DatastoreError, Ending, STREAM_BACKSTOP, Shape, Sink, Table};
+use super::{Connection, DatastoreError, Ending, STREAM_BACKSTOP, Shape, Sink, Table, lock};
 use crate::definition::Resource;
 
 const BEGIN: &str = "START TRANSACTION READ ONLY";
@@ -61,10 +61,6 @@ pub(super) async fn connect(resource: &Resource, address: &str) -> Result<Box<dy
         underway: Arc::default(),
         may_set_backstop: true,
     }))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Underway {

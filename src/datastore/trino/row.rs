@@ -37,6 +37,10 @@ impl Row for JsonRow<'_> {
         self.cells.len()
     }
 
+    fn size(&self) -> usize {
+        self.cells.iter().map(|cell| cell.get().trim_matches('"').len()).sum()
+    }
+
     fn value(&self, index: usize) -> Value {
         let cell = self.cells.get(index).map(|cell| cell.get()).filter(|json| *json != "null");
         let Some((json, Field { type_name, .. })) = cell.zip(self.fields.get(index)) else { return Value::Null };

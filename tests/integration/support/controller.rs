@@ -28,6 +28,13 @@ impl Controller {
         Self { process: command.stderr(log.reopen().unwrap()).spawn().unwrap(), log }
     }
 
+    /// The most memory that it has held so far.
+    pub fn peak_megabytes(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_matches([' ', '\t', 'k', 'B']).parse::<u64>().unwrap() / 1000
+    }
+
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.log.path()).unwrap()
     }

@@ -1,6 +1,7 @@
 //! Runs SQL over a folder's tables.
 
 mod arithmetic;
+mod growth;
 mod memory;
 mod names;
 mod provider;

@@ -11,8 +11,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Subquery};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 
-use super::arithmetic;
 use super::text_guard::TextGuard;
+use super::{arithmetic, growth};
 
 pub fn make_exact(plan: LogicalPlan, guard: &mut TextGuard) -> Result<LogicalPlan> {
     rewrite_plan(plan, &DFSchema::empty(), guard)
@@ -64,6 +64,7 @@ fn rewrite_expr(mut expr: Expr, schema: &DFSchema, outer: &DFSchema, guard: &mut
         *field = now.clone();
     }
     guard.check(&mut expr, schema)?;
+    growth::bound(&mut expr, schema);
     arithmetic::make_exact(expr, schema)
 }
 

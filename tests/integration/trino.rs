@@ -1,7 +1,7 @@
 //! What is Trino's own. The suites that every engine passes read a PostgreSQL schema through it.
 
 use std::net::SocketAddr;
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex};
 
 use axum::http::{Method, StatusCode};
@@ -200,14 +200,24 @@ fn a_user_who_may_set_no_session_property_is_served() {
     assert!(trino::states("restricted", "SELECT 1").ends_with(&["PERMISSION_DENIED", "FINISHED"].map(String::from)));
 }
 
-#[test]
-#[ignore = "needs tests/run"]
-fn an_interrupt_stops_the_query() {
+/// Runs a query that never ends, as a new user.
+fn start_endless(timeout: u32) -> (Project, String, Child) {
     let user = unique("user");
     let project = at(&as_user(&user, "/tpch/sf100000"), "");
     let endless = "{name: c, sql: SELECT SUM(quantity) AS endless FROM lineitem, expected: 1}";
-    project.define("DataCheck", "t", &format!("{{resourceId: db, queryTimeoutSeconds: 3600, checks: [{endless}]}}"));
-    let mut child = project.binary().arg("run").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    project.define(
+        "DataCheck",
+        "t",
+        &format!("{{resourceId: db, queryTimeoutSeconds: {timeout}, checks: [{endless}]}}"),
+    );
+    let child = project.binary().arg("run").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    (project, user, child)
+}
+
+#[test]
+#[ignore = "needs tests/run"]
+fn an_interrupt_stops_the_query() {
+    let (project, user, mut child) = start_endless(3600);
     eventually("the query run", || trino::states(&user, "endless"), |states| states == &["RUNNING"]);
     Output::of(project.command("kill").args(["-INT", &child.id().to_string()])).exits(0);
     assert!(!child.wait().unwrap().success());
@@ -217,11 +227,7 @@ fn an_interrupt_stops_the_query() {
 #[test]
 #[ignore = "needs tests/run"]
 fn the_server_ends_a_query_whose_client_is_killed() {
-    let user = unique("user");
-    let project = at(&as_user(&user, "/tpch/sf100000"), "");
-    let endless = "{name: c, sql: SELECT SUM(quantity) AS endless FROM lineitem, expected: 1}";
-    project.define("DataCheck", "t", &format!("{{resourceId: db, queryTimeoutSeconds: 10, checks: [{endless}]}}"));
-    let mut child = project.binary().arg("run").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let (_project, user, mut child) = start_endless(10);
     eventually("the query", || trino::states(&user, "endless"), |states| !states.is_empty());
     child.kill().and_then(|()| child.wait()).unwrap();
     eventually("its end", || trino::states(&user, "endless"), |states| states == &["EXCEEDED_TIME_LIMIT"]);

@@ -261,6 +261,7 @@ mod tests {
                 "WITH t AS (UPDATE orders SET id = 1 RETURNING id) TABLE t ORDER BY 1 USING <",
                 "can't use INSERT",
             ),
+            (Sqlite, "WITH t AS (SELECT 1) DELETE \u{feff}FROM orders", "can't use INSERT"),
             (Sqlite, "ATTACH 'x' AS x", "not `ATTACH`"),
             (Sqlite, "WITH t AS (SELECT 1) DELETE FROM orders", "can't use INSERT"),
             (Postgres, "WITH t AS (UPDATE orders SET id = 1 RETURNING id) SELECT * FROM t", "can't use INSERT"),

@@ -77,6 +77,8 @@ fn next(rest: &str, dialect: Dialect) -> Result<(Kind, usize), SqlError> {
         || (Kind::Comment, run_of(&|at| bytes[at] != b'\n' && !((like_postgres || trino) && bytes[at] == b'\r')));
     Ok(match bytes {
         [first, ..] if first.is_ascii_whitespace() => (Kind::Space, run_of(&|at| bytes[at].is_ascii_whitespace())),
+        // SQLite skips a byte order mark wherever a token could start.
+        [0xef, 0xbb, 0xbf, ..] if dialect == Dialect::Sqlite => (Kind::Space, 3),
         [b'-', b'-', after @ ..] if !mysql || after.first().is_none_or(|byte| *byte <= b' ') => line(),
         [b'#', ..] if mysql => line(),
         [b'/', b'*', ..] => (Kind::Comment, block_comment(bytes, like_postgres)?),

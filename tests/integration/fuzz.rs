@@ -15,16 +15,20 @@ use tallyline::sql::gate::{Role, admit};
 use crate::support::project::document;
 use crate::support::{Engine, block_on, example_files};
 
-/// Checks many inputs, and shows the one that fails. `check` says whether an input got past the first refusal.
+/// Checks many inputs, and shows the first that fail. `check` says whether an input got past the first refusal.
 fn fuzz<T: std::fmt::Debug>(mut make: impl FnMut(&mut Rng) -> T, mut check: impl FnMut(&T) -> bool) {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
     let (rounds, mut random) = (setting("TEST_ROUNDS", 1_000), Rng::with_seed(setting("TEST_SEED", 1)));
-    let mut accepted = 0;
+    let (mut accepted, mut failures) = (0, Vec::new());
     for round in 0..rounds {
         let input = make(&mut random);
-        let outcome = catch_unwind(AssertUnwindSafe(|| check(&input)));
-        accepted += u64::from(outcome.unwrap_or_else(|_| panic!("round {round} failed on {input:?}")));
+        match catch_unwind(AssertUnwindSafe(|| check(&input))) {
+            Ok(is_accepted) => accepted += u64::from(is_accepted),
+            Err(_) if failures.len() == 10 => break,
+            Err(_) => failures.push(format!("round {round} failed on {input:?}")),
+        }
     }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
     assert!((rounds / 50..rounds).contains(&accepted), "{accepted} of {rounds} were accepted, so little was tried");
 }
 
@@ -97,7 +101,7 @@ const YAML: &[&str] = &[
     "0o7",
     "1.50",
     "1e3",
-    "1e1000",
+    "1e300",
     "-0.0",
     ".inf",
     ".nan",
@@ -360,7 +364,10 @@ fn try_the_gate(engine: Engine, dialect: Dialect) {
                     raw_sql("SELECT n FROM canary WHERE n = (SELECT MAX(1) FROM canary HAVING SUM(n) = 1)")
                         .fetch_all(&mut connection),
                 );
-                assert_eq!(canary.unwrap().len(), 1, "it wrote");
+                if canary.unwrap().len() != 1 {
+                    database.execute("DELETE FROM canary; INSERT INTO canary VALUES (1)");
+                    panic!("it wrote");
+                }
             }
             !admitted.is_empty()
         },

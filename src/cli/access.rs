@@ -24,6 +24,9 @@ pub enum TokenCommand {
         /// How long it lasts, as in 90d [default: until it is revoked]
         #[arg(long, value_name = "DURATION")]
         expires: Option<Duration>,
+        /// Its holder's login on the forge, by which a Resource's `access` judges what they do in the form
+        #[arg(long, value_name = "LOGIN")]
+        forge_login: Option<String>,
     },
     /// List the tokens
     List,
@@ -33,12 +36,12 @@ pub enum TokenCommand {
 
 pub async fn token(command: TokenCommand, session: &Session) -> Result<Exit, Error> {
     let left = match command {
-        TokenCommand::Create { name, role, expires } => {
+        TokenCommand::Create { name, role, expires, forge_login } => {
             // The first token may be made before the controller is ever started.
             if session.server.is_none() {
                 Store::create(&session.state).await?.close().await;
             }
-            let made = session.call(CreateToken { name, role, expires: expires.map(Parsed) }).await?;
+            let made = session.call(CreateToken { name, role, expires: expires.map(Parsed), forge_login }).await?;
             print_aside("Keep this token now: only its hash is stored.\n");
             Output::Token(&made).print(session.format, || format!("{}\n", made.token));
             return Ok(Exit::Fine);

@@ -90,6 +90,8 @@ pub enum Command {
         #[arg(long)]
         ci: Option<Ci>,
     },
+    /// Write a Resource or a task by answering questions, and try it before it is saved
+    New(Box<super::new::New>),
     /// Check definitions without running them
     Validate(Validate),
     /// Run tasks straight from files, with no state
@@ -388,6 +390,7 @@ impl Command {
     pub fn shows_sql(&self) -> bool {
         match self {
             Self::Validate(Validate { folder, .. }) | Self::Run(Run { folder, .. }) => folder.data.show_sql,
+            Self::New(new) => new.data.show_sql,
             Self::Drift(deploy) => deploy.repository.data.show_sql,
             Self::Suggest(flags) => flags.data.show_sql,
             Self::Trigger(trigger) => trigger.data.show_sql,
@@ -397,7 +400,7 @@ impl Command {
     }
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+pub(super) fn assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
 }
 

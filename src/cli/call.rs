@@ -16,7 +16,8 @@ impl Session {
         if let Some(server) = &self.server {
             return server.call(call).await;
         }
-        let caller = Caller { name: name.unwrap_or_else(user_name), role: Role::Admin };
+        let caller =
+            Caller { name: name.unwrap_or_else(user_name), role: Role::Admin, forge_login: None, has_store: true };
         with_store(self, async |store| caller.call(call, store).await).await
     }
 }

@@ -7,6 +7,7 @@ mod call;
 mod copy;
 mod files;
 mod manual;
+mod new;
 mod notifier;
 mod output;
 mod progress;
@@ -100,6 +101,7 @@ async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
     match command {
         Command::Demo { dir, listen } => serve::demo(&dir, listen, session).await,
         Command::Init { dir, ci } => files::init(&dir, ci, &session).await,
+        Command::New(flags) => new::new(*flags, &session).await,
         Command::Validate(flags) => files::validate(flags, &session).await,
         Command::Run(flags) => files::run(flags, &session).await,
         Command::Suggest(flags) => suggest::suggest(flags, &session).await,

@@ -57,6 +57,8 @@ pub enum Output<'a> {
     Suggestions(&'a crate::operation::suggest::Suggestions),
     /// `state copy`.
     Copy { to: &'a str, rows: &'a Copied },
+    /// `new`, with the run that tried the task.
+    New { file: &'a str, kind: crate::definition::Kind, name: &'a str, run: Option<&'a Run> },
     /// `init`.
     Init { folder: &'a str, committed: bool },
     /// Any command that could not do its work.

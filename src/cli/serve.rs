@@ -18,7 +18,7 @@ use super::state::{forge_token, secret_variable};
 use super::{Exit, Session, on_signal};
 use crate::controller::{Controller, Posting};
 use crate::datastore::DataRoot;
-use crate::operation::{Error, demo};
+use crate::operation::{Error, ask, demo, form};
 use crate::outcome::status::Topic;
 use crate::store::{Location, Store};
 use crate::{forge, web};
@@ -52,6 +52,7 @@ async fn serve_until(
 ) -> Result<Exit, Error> {
     let (repository, target) = flags.repository.open(session)?;
     let posting = flags.forge.connect(&repository.name(), session.publishes_values)?;
+    let model = ask::model()?;
     let cannot_listen =
         |error| Error::Environment(format!("can't listen on {}: {error}; choose another `--listen`", flags.listen));
     let listener = TcpListener::bind(flags.listen).await.map_err(cannot_listen)?;
@@ -63,8 +64,22 @@ async fn serve_until(
     let access =
         session.access(&flags.repository.data, target.data_root.clone().map_or(DataRoot::None, DataRoot::Confined));
     on_listening(address);
-    let app =
-        web::App { store: store.clone(), public_url: flags.site.public_url.as_ref().and_then(|url| url.parse().ok()) };
+    // Without `--branch`, a URL's is the forge's default, and a folder's the one that is checked out.
+    let checked_out = || repository.git_folder().and_then(|_| repository.default_branch().ok());
+    let branch = flags.branch.clone().or_else(checked_out);
+    let site = Arc::new(form::site::Site::new(
+        store.clone(),
+        target.clone(),
+        access.clone(),
+        posting.forge.clone(),
+        branch,
+        model,
+    ));
+    let app = web::App {
+        store: store.clone(),
+        site,
+        public_url: flags.site.public_url.as_ref().and_then(|url| url.parse().ok()),
+    };
     let wake = Arc::new(Notify::new());
     let controller = Controller {
         repository,

@@ -135,9 +135,11 @@ impl Pulls {
 
     async fn assess(&mut self, case: Case, is_new: bool, base: &Base, baseline: Arc<Baseline>) -> Result<(), Error> {
         let (pull, base) = (case.pull.clone(), base.commit.clone());
-        let assessed = self
-            .git
-            .with(move |repository| Ok(baseline.assess(&pull, repository.merge(&base, &pull.head, &pull.reference)?)));
+        let branch = pull.branch.as_deref().unwrap_or_default();
+        let saved = self.reporter.store.saved_form(&self.forge.name(), pull.number, branch).await?;
+        let assessed = self.git.with(move |repository| {
+            Ok(baseline.assess(&pull, saved.as_ref(), repository.merge(&base, &pull.head, &pull.reference)?))
+        });
         let assessed = assessed.await;
         self.end_preview(case.pull.number).await;
         let reporter = self.reporter.clone();

@@ -1,6 +1,7 @@
 //! What users write: the types, their JSON Schema, and loading them from text with every error located.
 
 mod diagnostic;
+pub mod form;
 pub mod load;
 pub mod schema;
 pub mod secret;

@@ -65,6 +65,14 @@ impl Api {
         self.call_as(&self.token().await?, Method::GET, &format!("{}/{path}", self.repository)).await
     }
 
+    pub async fn default_branch(&self) -> Result<String, ForgeError> {
+        parse(&self.call_as::<Json>(&self.token().await?, Method::GET, &self.repository).await?["default_branch"])
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<(), ForgeError> {
+        self.write(Method::DELETE, path, &serde_json::json!({})).await.map(drop)
+    }
+
     pub async fn write(&self, method: Method, path: &str, body: &Json) -> Result<Json, ForgeError> {
         let mut next_write = self.next_write.lock().await;
         sleep_until(*next_write).await;
@@ -146,6 +154,11 @@ pub fn encoded(text: &str) -> String {
     use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     utf8_percent_encode(text, RESERVED).to_string()
+}
+
+/// Text as several parts of a path.
+pub fn encoded_path(path: &str) -> String {
+    path.split('/').map(encoded).collect::<Vec<_>>().join("/")
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

@@ -1,7 +1,9 @@
 use async_trait::async_trait;
+use reqwest::Method;
+use serde_json::json;
 
-use super::api::{Api, Login};
-use super::{Comment, Forge, ForgeError, PullRequest, Subject, hub};
+use super::api::{Api, Login, encoded_path};
+use super::{Comment, Forge, ForgeError, Opened, Proposal, PullRequest, Subject, hub};
 use crate::outcome::status::CommitStatus;
 
 pub struct Gitea(Api);
@@ -25,6 +27,23 @@ impl Forge for Gitea {
 
     async fn pull_requests(&self, base: &str) -> Result<Vec<PullRequest>, ForgeError> {
         hub::pull_requests(&self.0, base, "limit=50").await
+    }
+
+    async fn default_branch(&self) -> Result<String, ForgeError> {
+        self.0.default_branch().await
+    }
+
+    async fn commit_on_new_branch(&self, proposal: Proposal<'_>) -> Result<(), ForgeError> {
+        hub::add_file(&self.0, Method::POST, proposal, json!({"branch": proposal.base, "new_branch": proposal.branch}))
+            .await
+    }
+
+    async fn open_pull_request(&self, proposal: Proposal<'_>) -> Result<Opened, ForgeError> {
+        hub::open_pull_request(&self.0, proposal).await
+    }
+
+    async fn delete_branch(&self, branch: &str) -> Result<(), ForgeError> {
+        self.0.delete(&format!("branches/{}", encoded_path(branch))).await
     }
 
     async fn put_comment(&self, comment: Comment<'_>) -> Result<i64, ForgeError> {

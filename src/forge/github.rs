@@ -3,11 +3,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use itertools::Itertools;
+use reqwest::Method;
 use serde::Deserialize;
+use serde_json::{Value as Json, json};
 use tokio::sync::Mutex;
 
-use super::api::{Api, Login};
-use super::{Comment, Forge, ForgeError, PullRequest, Subject, hub, unless_refused};
+use super::api::{Api, Login, encoded_path, parse};
+use super::{Comment, Forge, ForgeError, Opened, Proposal, PullRequest, Subject, hub, unless_refused};
 use crate::outcome::status::{CommitStatus, Light};
 
 /// GitHub takes no more statuses of one name on one commit.
@@ -79,6 +81,26 @@ impl Forge for GitHub {
 
     async fn pull_requests(&self, base: &str) -> Result<Vec<PullRequest>, ForgeError> {
         hub::pull_requests(&self.api, base, "per_page=100").await
+    }
+
+    async fn default_branch(&self) -> Result<String, ForgeError> {
+        self.api.default_branch().await
+    }
+
+    async fn commit_on_new_branch(&self, proposal: Proposal<'_>) -> Result<(), ForgeError> {
+        let base: Json = self.api.get(&format!("git/ref/heads/{}", encoded_path(proposal.base))).await?;
+        let start: String = parse(&base["object"]["sha"])?;
+        let reference = json!({"ref": format!("refs/heads/{}", proposal.branch), "sha": start});
+        self.api.write(Method::POST, "git/refs", &reference).await?;
+        hub::add_file(&self.api, Method::PUT, proposal, json!({"branch": proposal.branch})).await
+    }
+
+    async fn open_pull_request(&self, proposal: Proposal<'_>) -> Result<Opened, ForgeError> {
+        hub::open_pull_request(&self.api, proposal).await
+    }
+
+    async fn delete_branch(&self, branch: &str) -> Result<(), ForgeError> {
+        self.api.delete(&format!("git/refs/heads/{}", encoded_path(branch))).await
     }
 
     async fn put_comment(&self, comment: Comment<'_>) -> Result<i64, ForgeError> {

@@ -3,9 +3,9 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::api::{Api, Login, encoded};
+use super::api::{Api, Login, encoded, parse};
 use super::comment::Thread;
-use super::{Comment, Forge, ForgeError, PullRequest, Subject, unless_refused};
+use super::{Comment, Forge, ForgeError, Opened, Proposal, PullRequest, Subject, unless_refused};
 use crate::outcome::status::{CommitStatus, Light};
 
 pub struct GitLab(Api);
@@ -90,6 +90,35 @@ impl Forge for GitLab {
             })
         };
         Ok(self.0.list(&path).await?.into_iter().filter_map(pull).collect())
+    }
+
+    async fn default_branch(&self) -> Result<String, ForgeError> {
+        self.0.default_branch().await
+    }
+
+    async fn commit_on_new_branch(&self, proposal: Proposal<'_>) -> Result<(), ForgeError> {
+        let commit = json!({
+            "branch": proposal.branch,
+            "start_branch": proposal.base,
+            "commit_message": proposal.message(),
+            "actions": [{"action": "create", "file_path": proposal.file, "content": proposal.content}],
+        });
+        self.0.write(Method::POST, "repository/commits", &commit).await.map(drop)
+    }
+
+    async fn open_pull_request(&self, proposal: Proposal<'_>) -> Result<Opened, ForgeError> {
+        let request = json!({
+            "source_branch": proposal.branch,
+            "target_branch": proposal.base,
+            "title": proposal.title,
+            "description": proposal.body,
+            "remove_source_branch": true,
+        });
+        parse(&self.0.write(Method::POST, "merge_requests", &request).await?)
+    }
+
+    async fn delete_branch(&self, branch: &str) -> Result<(), ForgeError> {
+        self.0.delete(&format!("repository/branches/{}", encoded(branch))).await
     }
 
     async fn put_comment(&self, comment: Comment<'_>) -> Result<i64, ForgeError> {

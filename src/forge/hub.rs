@@ -1,12 +1,13 @@
 //! The part of GitHub's API that Gitea shares.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::api::Api;
+use super::api::{Api, encoded_path, parse};
 use super::comment::Thread;
-use super::{ForgeError, PullRequest, Subject};
+use super::{ForgeError, Opened, Proposal, PullRequest, Subject};
 use crate::outcome::status::CommitStatus;
 
 #[derive(Deserialize)]
@@ -63,6 +64,25 @@ pub async fn pull_requests(api: &Api, base: &str, paging: &str) -> Result<Vec<Pu
             .then_some(head.branch),
     };
     Ok(listed.into_iter().filter(|listed| listed.base.branch == base).map(pull).collect())
+}
+
+/// Without the `sha` of a file that is there, this can only add one. `branches` says where.
+pub async fn add_file(
+    api: &Api,
+    method: Method,
+    proposal: Proposal<'_>,
+    mut branches: serde_json::Value,
+) -> Result<(), ForgeError> {
+    branches["message"] = proposal.message().into();
+    branches["content"] = BASE64_STANDARD.encode(proposal.content).into();
+    api.write(method, &format!("contents/{}", encoded_path(proposal.file)), &branches).await.map(drop)
+}
+
+pub async fn open_pull_request(api: &Api, proposal: Proposal<'_>) -> Result<Opened, ForgeError> {
+    let Proposal { title, body, branch, base, .. } = proposal;
+    parse(
+        &api.write(Method::POST, "pulls", &json!({"title": title, "body": body, "head": branch, "base": base})).await?,
+    )
 }
 
 pub fn thread(pull: i64, is_paged: bool) -> Thread {

@@ -7,6 +7,7 @@ mod github;
 mod github_app;
 mod gitlab;
 mod hub;
+mod proposal;
 mod settings;
 pub mod webhook;
 
@@ -15,6 +16,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reqwest::StatusCode;
 
+pub use proposal::{Opened, Proposal};
 pub use settings::{App, ForgeKind, Settings, SettingsError, connect, repository_page};
 
 use crate::outcome::status::CommitStatus;
@@ -75,6 +77,14 @@ pub trait Forge: Send + Sync {
 
     /// Edits the comment, or makes it, and returns its id.
     async fn put_comment(&self, comment: Comment<'_>) -> Result<i64, ForgeError>;
+
+    async fn default_branch(&self) -> Result<String, ForgeError>;
+
+    async fn commit_on_new_branch(&self, proposal: Proposal<'_>) -> Result<(), ForgeError>;
+
+    async fn open_pull_request(&self, proposal: Proposal<'_>) -> Result<Opened, ForgeError>;
+
+    async fn delete_branch(&self, branch: &str) -> Result<(), ForgeError>;
 
     /// A password for fetching, where the forge hands out ones that expire.
     async fn git_token(&self) -> Result<Option<String>, ForgeError> {

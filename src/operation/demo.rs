@@ -69,6 +69,7 @@ pub async fn sign_in(store: &Store) -> Result<String, Error> {
     let token = TokenRow {
         name: TOKEN.to_owned(),
         role: Role::Admin,
+        forge_login: None,
         created_by: TOKEN.to_owned(),
         created_at: now,
         expires_at,

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::changed::Changed;
 use super::inputs::{Inputs, Selection, job, stand_in_for_unknown_values};
+use super::preview::{MOST_CONNECTIONS, narrowed};
 use super::{Error, Validation, valid};
 use crate::check::{self, Job};
 use crate::datastore::{Access, Datastores};
@@ -82,6 +83,12 @@ impl Agenda {
         }
         self.resources = Arc::new(changed.resources);
         obstacles.into_iter().filter(|(name, _)| changed.tasks.contains(name)).collect()
+    }
+
+    /// For someone who waits for the outcome, perhaps beside scheduled runs: no retries, and few connections.
+    pub(super) fn into_trial(mut self) -> Self {
+        self.waves.iter_mut().flatten().for_each(|(task, _)| Arc::make_mut(task).settings.retries = 0);
+        Self { resources: narrowed(&self.resources, MOST_CONNECTIONS), ..self }
     }
 
     pub fn size(&self) -> usize {

@@ -8,6 +8,7 @@ pub mod changed;
 pub mod demo;
 pub mod deploy;
 pub mod drift;
+pub mod form;
 pub mod inputs;
 pub mod local;
 pub mod names;

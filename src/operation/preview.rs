@@ -22,7 +22,7 @@ use crate::store::{Deployment, Store, StoreError};
 
 /// A pull request sets its own time-outs, so they are not what ends a preview.
 const LONGEST: Duration = Duration::from_secs(300);
-const MOST_CONNECTIONS: u32 = 2;
+pub(super) const MOST_CONNECTIONS: u32 = 2;
 
 type Tasks = BTreeMap<String, Arc<Task>>;
 
@@ -168,7 +168,7 @@ fn needed_by<'a>(
 }
 
 /// The same Resources with fewer connections, for work beside the scheduled runs.
-fn narrowed(resources: &Resources, most_connections: u32) -> Arc<Resources> {
+pub(super) fn narrowed(resources: &Resources, most_connections: u32) -> Arc<Resources> {
     let narrow = |(name, resource): (&String, &Arc<Resource>)| {
         let mut resource = Resource::clone(resource);
         resource.spec.max_connections = resource.spec.max_connections.min(most_connections);

@@ -9,10 +9,13 @@ use super::deploy::Target;
 use super::preview::Rehearsal;
 use crate::definition::load;
 use crate::forge::PullRequest;
+use crate::plan::access::{Asker, SavedForm};
 use crate::plan::assessment::{Assessment, Preview};
 use crate::plan::{Deployed, access, plan};
 use crate::source::Merge;
 use crate::store::{Deployment, Store};
+
+pub(super) const DAMAGED: &str = "A deployed version is damaged, so nothing can be held against it";
 
 /// What every pull request is held against.
 pub struct Baseline {
@@ -28,11 +31,21 @@ impl Baseline {
     }
 
     /// All that can be said without data, and the preview that is still to be run.
-    pub fn assess(&self, pull: &PullRequest, merge: Merge) -> (Assessment, Option<Rehearsal>) {
-        self.try_assess(pull, merge).unwrap_or_else(|ended| (ended, None))
+    pub fn assess(
+        &self,
+        pull: &PullRequest,
+        saved: Option<&SavedForm>,
+        merge: Merge,
+    ) -> (Assessment, Option<Rehearsal>) {
+        self.try_assess(pull, saved, merge).unwrap_or_else(|ended| (ended, None))
     }
 
-    fn try_assess(&self, pull: &PullRequest, merge: Merge) -> Result<(Assessment, Option<Rehearsal>), Assessment> {
+    fn try_assess(
+        &self,
+        pull: &PullRequest,
+        saved: Option<&SavedForm>,
+        merge: Merge,
+    ) -> Result<(Assessment, Option<Rehearsal>), Assessment> {
         let Self { target, deployed, deployment } = self;
         let files = match merge {
             Merge::Clean(files) => files,
@@ -44,7 +57,7 @@ impl Baseline {
         };
         // A damaged Resource may have lost its access rules, and a damaged task its Resource.
         if deployed.current.values().any(|current| !current.is_intact && !current.is_archived) {
-            return Err(Assessment::Unknown("A deployed version is damaged, so nothing can be held against it"));
+            return Err(Assessment::Unknown(DAMAGED));
         }
         let load::Loaded { documents, mut diagnostics, definitions } = load::load(files, &target.load_options());
         let Some(definitions) = definitions else { return Err(Assessment::Invalid(diagnostics)) };
@@ -52,7 +65,11 @@ impl Baseline {
             .map_err(|refusal| Assessment::Refused(format!("It would not be published: {refusal}")))?
             .changes;
 
-        let refusals = access::refusals(&pull.author, &changes, deployed, &deployment.resources);
+        let judge = |change| {
+            let asker = Asker::of_pull(&pull.author, pull.branch.as_deref().unwrap_or_default(), saved, change);
+            access::refusals(asker, std::slice::from_ref(change), deployed, &deployment.resources)
+        };
+        let refusals: Vec<_> = changes.iter().flat_map(judge).collect();
         let rehearsal = match () {
             () if changes.is_empty() => Err("no definition changes"),
             () if pull.is_from_fork() => Err("SQL from a fork is never run"),

@@ -1,19 +1,72 @@
 //! Who may change what. The rules are the deployed ones, so a pull request can't write its own.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
-use super::{Change, Deployed};
+use super::{Action, Change, Deployed};
 use crate::definition::secret::{UrlPart, url_parts};
 use crate::definition::{Definition, Key, Resource, Resources};
 
+/// How the names of the branches begin that the form makes.
+pub const FORM_BRANCHES: &str = "tallyline/form/";
+
+/// Who wants a change.
+#[derive(Debug, Clone, Copy)]
+pub enum Asker<'a> {
+    Login(&'a str),
+    /// Someone who is on no list, and what to call them.
+    Unknown(&'static str),
+}
+
+/// What the controller noted when it opened a pull request for someone.
+#[derive(Debug, Clone)]
+pub struct SavedForm {
+    /// Of the definition's content.
+    pub hash: String,
+    pub forge_login: Option<String>,
+}
+
+impl<'a> Asker<'a> {
+    pub fn of_token(forge_login: Option<&'a str>) -> Self {
+        forge_login.map_or(Self::Unknown("a token without a `--forge-login`"), Self::Login)
+    }
+
+    /// Who answers for one change of a pull request. The form's are opened by the controller, whose login counts for
+    /// nothing: the saver answers for adding exactly what they saved, and nobody for the rest.
+    pub fn of_pull(author: &'a str, branch: &str, saved: Option<&'a SavedForm>, change: &Change) -> Self {
+        let is_added = matches!(change.action, Action::Create | Action::Restore);
+        match saved {
+            Some(saved) if is_added && change.after.as_ref().is_some_and(|after| after.hash == saved.hash) => {
+                Self::of_token(saved.forge_login.as_deref())
+            }
+            None if !branch.starts_with(FORM_BRANCHES) => Self::Login(author),
+            _ => Self::Unknown("whoever pushed to the form's branch"),
+        }
+    }
+
+    fn is_among(self, logins: &BTreeSet<String>) -> bool {
+        matches!(self, Self::Login(login) if logins.iter().any(|listed| listed.eq_ignore_ascii_case(login)))
+    }
+
+    pub fn may_draft_on(self, resource: &Resource) -> bool {
+        resource.spec.access.as_ref().is_none_or(|it| self.is_among(&it.authors) || self.is_among(&it.drafters))
+    }
+}
+
+impl fmt::Display for Asker<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Login(name) | Self::Unknown(name)) = self;
+        f.write_str(name)
+    }
+}
+
 /// Each change that `login` may not make, with why.
-pub fn refusals(login: &str, changes: &[Change], deployed: &Deployed, resources: &Resources) -> Vec<(Key, String)> {
-    let is_listed = |logins: &BTreeSet<String>| logins.iter().any(|listed| listed.eq_ignore_ascii_case(login));
+pub fn refusals(login: Asker, changes: &[Change], deployed: &Deployed, resources: &Resources) -> Vec<(Key, String)> {
     // Each Resource that `login` is no author of, and whether they may draft on it.
     let closed: Vec<(&Resource, bool)> = (resources.values())
         .filter_map(|resource| Some((resource, resource.spec.access.as_ref()?)))
-        .filter(|(_, access)| !is_listed(&access.authors))
-        .map(|(resource, access)| (&**resource, is_listed(&access.drafters)))
+        .filter(|(_, access)| !login.is_among(&access.authors))
+        .map(|(resource, access)| (&**resource, login.is_among(&access.drafters)))
         .collect();
     let refusal = |change: &Change| {
         let states = states(change, deployed);
@@ -113,7 +166,7 @@ mod tests {
         ] {
             let changes = plan(&definitions(&DEPLOYED.replace(from, to)), &deployed, false).unwrap().changes;
             let mut allowed = all.to_vec();
-            allowed.retain(|login| refusals(login, &changes, &deployed, before.resources()).is_empty());
+            allowed.retain(|login| refusals(Asker::Login(login), &changes, &deployed, before.resources()).is_empty());
             assert_eq!(allowed, wanted, "{from} -> {to}");
         }
     }

@@ -14,11 +14,12 @@ pub fn tokens(tokens: &[TokenRow]) -> String {
         vec![
             (BOLD, token.name.clone()),
             (PLAIN, spelling(&token.role)),
+            (PLAIN, token.forge_login.clone().unwrap_or_default()),
             (PLAIN, token.expires_at.map_or("never".to_owned(), when)),
             (DIM, made),
         ]
     };
-    table("", [header(["TOKEN", "ROLE", "EXPIRES", "MADE"])].into_iter().chain(tokens.iter().map(row)))
+    table("", [header(["TOKEN", "ROLE", "FORGE LOGIN", "EXPIRES", "MADE"])].into_iter().chain(tokens.iter().map(row)))
 }
 
 pub fn audit(entries: &[AuditRow]) -> String {

@@ -13,4 +13,4 @@ pub mod markdown;
 pub mod plan;
 pub mod review;
 pub mod run;
-mod style;
+pub mod style;

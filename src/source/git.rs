@@ -166,6 +166,13 @@ fn normalize(path: &Path) -> Result<String, SourceError> {
     path.components().filter_map(part).process_results(|mut parts| parts.join("/"))
 }
 
+/// The name that a commit made in this folder would bear.
+pub fn git_user(folder: &Path) -> Option<String> {
+    let config =
+        git2::Repository::discover(folder).and_then(|git| git.config()).or_else(|_| git2::Config::open_default());
+    std::env::var("GIT_AUTHOR_NAME").ok().or(config.and_then(|config| config.get_string("user.name")).ok())
+}
+
 /// Commits `files`, in a new repository if the folder is none.
 pub fn commit_files(folder: &Path, files: &[&str], message: &str) -> Result<(), SourceError> {
     let git = git2::Repository::init_opts(folder, RepositoryInitOptions::new().initial_head("main")?)?;

@@ -8,7 +8,7 @@ mod selection;
 mod tree;
 mod watch;
 
-pub use git::{Commit, Repository, commit_files};
+pub use git::{Commit, Repository, commit_files, git_user};
 pub use merge::Merge;
 pub use remote::Credentials;
 pub use watch::{Watch, watch, watch_definitions};

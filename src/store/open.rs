@@ -93,7 +93,7 @@ impl Store {
 }
 
 /// Results hold users' data, so only the store's owner may read it, and Git must not pick it up.
-fn make_private(file: &Path) -> std::io::Result<()> {
+pub fn make_private(file: &Path) -> std::io::Result<()> {
     let (mut folders, mut files) = (fs::DirBuilder::new(), fs::OpenOptions::new());
     #[cfg(unix)]
     {

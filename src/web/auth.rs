@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{App, api, pages};
 use crate::operation::Error;
 use crate::operation::calls::Caller;
-use crate::store::SIGN_IN_LASTS;
+use crate::store::{Holder, SIGN_IN_LASTS};
 
 const COOKIE: &str = "tallyline_sign_in";
 
@@ -52,7 +52,7 @@ impl App {
             (None, Some(secret)) if takes_cookie => self.store.signed_in(secret, Timestamp::now()).await?,
             _ => None,
         };
-        Ok(holder.map(|(name, role)| Caller { name, role }))
+        Ok(holder.map(|Holder { name, role, forge_login }| Caller { name, role, forge_login, has_store: false }))
     }
 
     fn is_own_origin(&self, headers: &HeaderMap) -> bool {

@@ -23,20 +23,24 @@ use tokio::net::TcpListener;
 pub use client::Client;
 pub use hook::Hook;
 
+use crate::operation::form::site::Site;
 use crate::store::Store;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-const ASSETS: [(&str, &str, &str); 3] = [
+const ASSETS: [(&str, &str, &str); 5] = [
     ("/assets/app.css", "text/css", include_str!("assets/app.css")),
     ("/assets/app.js", "text/javascript", include_str!("assets/app.js")),
+    ("/assets/form.css", "text/css", include_str!("assets/form.css")),
+    ("/assets/form.js", "text/javascript", include_str!("assets/form.js")),
     ("/assets/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];
 
 #[derive(Clone)]
 pub struct App {
     pub store: Arc<Store>,
+    pub site: Arc<Site>,
     pub public_url: Option<url::Url>,
 }
 

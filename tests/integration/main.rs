@@ -25,12 +25,15 @@ mod fairness;
 mod faults;
 mod files;
 mod forges;
+mod form_page;
 mod fuzz;
 mod gitea;
 mod install;
 mod layers;
 mod limits;
 mod literals;
+#[cfg(unix)]
+mod new;
 mod notifications;
 mod pages;
 mod properties;

@@ -132,6 +132,17 @@ fn load_within_limits(files: Files, options: &Options) -> Result<Loaded, String>
     Ok(Loaded { documents, diagnostics, definitions })
 }
 
+/// One YAML value, read as it would be in a file.
+pub fn read_value(text: &str) -> Result<serde_json::Value, String> {
+    match yaml::parse(text, 0, &Budget::default()) {
+        (_, Some(error)) => Err(error.message),
+        (documents, None) => match &documents[..] {
+            [only] => only.faults.first().map_or_else(|| Ok(only.root.to_json()), |(_, fault)| Err(fault.clone())),
+            _ => Err("this takes one YAML value".to_owned()),
+        },
+    }
+}
+
 fn decode(path: String, bytes: &[u8]) -> (Text, Option<Diagnostic>) {
     let (content, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
     let text = Text::new(path, content.into_owned());

@@ -9,7 +9,7 @@ mod variant;
 pub use editor::{Names, add_names, for_editors};
 pub use generate::{described_properties, generate};
 pub(super) use tidy::without_value;
-pub(super) use validate::{spec_keys, violations};
+pub(super) use validate::{committed, spec_keys, violations};
 pub(super) use variant::{Variant, by_type, forbidden};
 
 /// The keys of a task's spec that are the task's own.

@@ -45,6 +45,10 @@ fn validator(kind: Kind) -> &'static Validator {
     })
 }
 
+pub fn committed() -> &'static Json {
+    &SCHEMA
+}
+
 /// The keys that a kind's spec may have.
 pub fn spec_keys(kind: Kind) -> Vec<String> {
     described_properties(&SCHEMA["definitions"][kind.as_str()]["properties"]["spec"]).keys().cloned().collect()

@@ -13,12 +13,15 @@ use crate::value::Duration;
 
 /// Make a token. Its secret is given once, and only its hash is stored.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct CreateToken {
     /// It stands for its holder in reviews and in the audit trail.
     pub name: String,
     pub role: Role,
     /// How long it lasts, as in `90d`. Without this, until it is revoked.
     pub expires: Option<Parsed<Duration>>,
+    /// Who its holder is to a Resource's `access`. A token can pass on only its own.
+    pub forge_login: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -34,19 +37,34 @@ impl Call for CreateToken {
     type Reply = NewToken;
 
     async fn answer(self, caller: &Caller, store: Option<&Store>) -> Result<NewToken, Error> {
-        let Self { name, role, expires } = self;
+        let Self { name, role, expires, forge_login } = self;
         let is_plain =
             name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "._-@".contains(c));
         if !is_plain || name.len() > 128 {
             return Err(Error::Usage("a token's name is up to 128 letters, digits, `.`, `_`, `-` or `@`".to_owned()));
         }
+        forge_login.iter().try_for_each(|login| check_forge_login(login, caller))?;
         let created_at = Timestamp::now();
         let expires_at = expires.map(|lasts| created_at.checked_add(lasts.0.0).unwrap_or(Timestamp::MAX));
-        let row = TokenRow { name, role, created_by: caller.name.clone(), created_at, expires_at };
+        let row = TokenRow { name, role, forge_login, created_by: caller.name.clone(), created_at, expires_at };
         let taken =
             || Error::Usage(format!("there is a token `{}` already: revoke it, or choose another name", row.name));
         Ok(NewToken { token: existing(store)?.create_token(&row).await?.ok_or_else(taken)?, row })
     }
+}
+
+/// If a token could give any login, every `ADMIN` would be an author of every Resource.
+fn check_forge_login(login: &str, caller: &Caller) -> Result<(), Error> {
+    if !(1..=255).contains(&login.len()) || !login.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
+        return Err(Error::Usage(
+            "a forge login is letters, digits, `.`, `_` or `-`, with no `@` before it".to_owned(),
+        ));
+    } else if !caller.has_store && !caller.forge_login.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(login)) {
+        let reason =
+            "a token can pass on only its own forge login: make this one on the state store, without `--server`";
+        return Err(Error::Forbidden(reason.to_owned()));
+    }
+    Ok(())
 }
 
 /// List the tokens, without their secrets.

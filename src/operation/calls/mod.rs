@@ -26,6 +26,9 @@ pub struct Caller {
     /// A token's name, or the system's name for whoever can open the store.
     pub name: String,
     pub role: Role,
+    pub forge_login: Option<String>,
+    /// Whether they opened the store themselves, and so need no token.
+    pub has_store: bool,
 }
 
 pub trait Call: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static {
@@ -45,8 +48,19 @@ impl Caller {
         self.require(C::ROLE)?;
         let (Some(action), Some(store)) = (C::CHANGE, store) else { return call.answer(self, store).await };
         let request = serde_json::to_value(&call).unwrap_or_default();
-        let entry = store.begin_audit(&self.name, action, &request, Timestamp::now()).await?;
-        let reply = call.answer(self, Some(store)).await;
+        self.audited(store, action, &request, call.answer(self, Some(store))).await
+    }
+
+    /// Does the work between the two halves of an entry in the audit trail.
+    pub(super) async fn audited<T>(
+        &self,
+        store: &Store,
+        action: &str,
+        request: &serde_json::Value,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let entry = store.begin_audit(&self.name, action, request, Timestamp::now()).await?;
+        let reply = work.await;
         let result = reply.as_ref().map_or_else(ToString::to_string, |_| store::DONE.to_owned());
         // The change has been made, so it must not be reported as failed.
         if let Err(error) = store.end_audit(entry, &result).await {

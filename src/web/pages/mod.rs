@@ -2,6 +2,7 @@
 
 mod anomalies;
 mod chart;
+mod form;
 mod markdown;
 mod overview;
 mod parts;
@@ -28,6 +29,7 @@ use super::endpoint::{Endpoint, Fields};
 use crate::definition::spelling;
 use crate::operation::Error;
 use crate::operation::calls::{Call, Caller};
+use crate::operation::form::site;
 use crate::outcome::review::Refusal;
 
 /// Who is looking, and the means to ask on their behalf.
@@ -37,7 +39,7 @@ struct Visitor {
 }
 
 /// A page that could not be drawn.
-struct Failure(Caller, Error);
+struct Failure(Box<Caller>, Error);
 
 type Page = Result<Html<String>, Failure>;
 
@@ -49,6 +51,7 @@ pub(super) fn routes() -> Router<App> {
         .route("/runs/{id}", get(run::page))
         .route("/runs/{id}/results", get(run::download))
         .route("/anomalies", get(anomalies::page))
+        .route("/new", get(form::page).post(form::post))
         .route("/sign-out", post(sign_in::sign_out));
     for endpoint in ENDPOINTS.iter().filter(|endpoint| endpoint.method == Method::POST) {
         router = router.route(
@@ -103,7 +106,7 @@ impl Visitor {
     }
 
     fn fail(&self, error: Error) -> Failure {
-        Failure(self.caller.clone(), error)
+        Failure(self.caller.clone().into(), error)
     }
 
     fn show(&self, title: &str, body: Markup) -> Page {
@@ -158,7 +161,8 @@ fn frame(caller: Option<&Caller>, title: &str, is_live: bool, body: Markup) -> H
                     a.brand href="/" { "Tallyline" }
                     @if let Some(caller) = caller {
                         nav aria-label="Pages" {
-                            @for (name, path) in [("Overview", "/"), ("Anomalies", "/anomalies")] {
+                            @let new = (caller.role >= site::ROLE).then_some((form::TITLE, "/new"));
+                            @for (name, path) in [("Overview", "/"), ("Anomalies", "/anomalies")].into_iter().chain(new) {
                                 a href=(path) aria-current=[(name == title).then_some("page")] { (name) }
                             }
                         }

@@ -42,13 +42,7 @@ pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Page {
         @if let Some(review) = result.review.filter(|_| visitor.may::<GetReview>()) {
             p.card.warn[result.verdict.is_none()] { a href={ "/tasks/" (run.task) "/review?id=" (review) } { "Go to its review" } }
         }
-        @if let Some(rows) = result.rows { h2 { "Rows" } (tallies(rows)) }
-        @if let Some(findings) = result.findings.as_ref().filter(|findings| !findings.is_empty()) {
-            h2 { "Findings" @if let Some(all) = result.finding_count.filter(|all| *all > findings.len() as u64) { ": the first " (findings.len()) " of " (all) } }
-            @for found in findings { (finding(found, html! {})) }
-        }
-        @if !result.checks.is_empty() { h2 { "Checks" } }
-        @for check in result.checks.iter().sorted_by_key(|check| check.outcome == Outcome::Match) { (check_card(check, task.map(|task| &**task))) }
+        (results(run, task.map(|task| &**task)))
         (variables("Variables used", &result.inputs))
         (variables("Variables exported", &result.variables))
         @if let Some(log) = log.filter(|log| !log.queries.is_empty()) { (queries(&log)) }
@@ -58,6 +52,20 @@ pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Page {
 
 pub async fn download(visitor: Visitor, Path(id): Path<i64>) -> Result<Response, Failure> {
     Ok(api::download(&visitor.call(GetResults { id }).await?))
+}
+
+/// With its task, each check also shows its SQL.
+pub(super) fn results(run: &Run, task: Option<&Task>) -> Markup {
+    let result = &run.result;
+    html! {
+        @if let Some(rows) = result.rows { h2 { "Rows" } (tallies(rows)) }
+        @if let Some(findings) = result.findings.as_ref().filter(|findings| !findings.is_empty()) {
+            h2 { "Findings" @if let Some(all) = result.finding_count.filter(|all| *all > findings.len() as u64) { ": the first " (findings.len()) " of " (all) } }
+            @for found in findings { (finding(found, html! {})) }
+        }
+        @if !result.checks.is_empty() { h2 { "Checks" } }
+        @for check in result.checks.iter().sorted_by_key(|check| check.outcome == Outcome::Match) { (check_card(check, task)) }
+    }
 }
 
 fn about(run: &Run) -> Markup {

@@ -11,6 +11,8 @@ pub mod model;
 pub mod project;
 pub mod receiver;
 pub mod relay;
+#[cfg(unix)]
+pub mod terminal;
 pub mod trino;
 
 use std::collections::BTreeMap;

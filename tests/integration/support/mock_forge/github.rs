@@ -1,11 +1,11 @@
 use aws_lc_rs::signature::{RSA_PKCS1_2048_8192_SHA256, UnparsedPublicKey};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value as Json, json};
 
-use super::{Pull, Refusal, Request, State, Status, TOKEN, reply, require};
+use super::{Pull, Refusal, Request, State, Status, TOKEN, decoded, reply, require};
 
 pub fn answer(state: &mut State, request: &Request) -> Result<Response, Refusal> {
     require(request.headers.contains_key("user-agent"), 403, "a User-Agent is required")?;
@@ -41,8 +41,40 @@ pub fn answer(state: &mut State, request: &Request) -> Result<Response, Refusal>
         }
         ["POST", "~", "issues", pull, "comments"] => Ok(state.add_comment(pull, login, comment()?)),
         ["PATCH", "~", "issues", "comments", id] => state.edit_comment(id, login, comment()?),
+        // A branch's name stands in for the id of its head.
+        ["GET", "~", "git", "ref", "heads", branch] if state.branches.contains_key(branch) => {
+            Ok(reply(200, json!({"object": {"sha": format!("head of {branch}")}})))
+        }
+        ["POST", "~", "git", "refs"] => {
+            let (name, start) = (request.text("ref"), request.text("sha"));
+            let ends = name.strip_prefix("refs/heads/").zip(start.strip_prefix("head of "));
+            let (name, start) = ends.ok_or((422, "Reference update failed".to_owned()))?;
+            state.add_branch(name, start, 422).map(|()| reply(201, json!({})))
+        }
+        ["DELETE", "~", "git", "refs", "heads", ref name @ ..] if state.branches.remove(&name.join("/")).is_some() => {
+            Ok(reply(204, Json::Null))
+        }
+        ["PUT", "~", "contents", ref path @ ..] => add_file(state, request, decoded(&path.join("/"))),
+        ["POST", "~", "pulls"] => {
+            let (number, page) = state.open(request, ["head", "base", "body"], 422)?;
+            Ok(reply(201, json!({"id": number + 1_000, "number": number, "html_url": page})))
+        }
         _ => Err((404, "Not Found".to_owned())),
     }
+}
+
+fn add_file(state: &mut State, request: &Request, path: String) -> Result<Response, Refusal> {
+    require(!request.text("message").is_empty(), 422, "\"message\" wasn't supplied")?;
+    let content =
+        STANDARD.decode(request.text("content")).map_err(|_| (422, "content is not valid Base64".to_owned()))?;
+    let files = state.branches.get_mut(request.body["branch"].as_str().unwrap_or("main"));
+    let files = files.ok_or((404, "Branch not found".to_owned()))?;
+    if files.contains_key(&path) && request.body.get("sha").is_none() {
+        // No fault of the client's, which counts on this.
+        return Ok(reply(422, json!({"message": "Invalid request.\n\n\"sha\" wasn't supplied."})));
+    }
+    files.insert(path, String::from_utf8(content).unwrap());
+    Ok(reply(201, json!({})))
 }
 
 /// A fork here is one that was deleted, which leaves the least to go by.
@@ -75,10 +107,10 @@ fn post_status(state: &mut State, request: &Request, commit: &str) -> Result<Res
 fn answer_app(state: &State, request: &Request, route: &[&str]) -> Result<Response, Refusal> {
     let (key, token) = state.app.as_ref().ok_or((401, "there is no App".to_owned()))?;
     let (message, signature) = request.bearer().rsplit_once('.').ok_or((401, "no JSON Web Token".to_owned()))?;
-    let decoded = |part| URL_SAFE_NO_PAD.decode(part).unwrap();
+    let bytes = |part| URL_SAFE_NO_PAD.decode(part).unwrap();
     let key = UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, key);
-    require(key.verify(message.as_bytes(), &decoded(signature)).is_ok(), 401, "the signature is wrong")?;
-    let parts: Vec<Json> = message.split('.').map(|part| serde_json::from_slice(&decoded(part)).unwrap()).collect();
+    require(key.verify(message.as_bytes(), &bytes(signature)).is_ok(), 401, "the signature is wrong")?;
+    let parts: Vec<Json> = message.split('.').map(|part| serde_json::from_slice(&bytes(part)).unwrap()).collect();
     let now = Timestamp::now();
     let ahead = |claim: &str| parts[1][claim].as_i64().unwrap() - now.as_second();
     require(parts[0]["alg"] == "RS256" && parts[1]["iss"] == "42", 401, "the algorithm or the issuer is wrong")?;

@@ -1,7 +1,7 @@
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value as Json, json};
 
-use super::{Pull, Refusal, Request, State, Status, TOKEN, reply, require};
+use super::{Pull, Refusal, Request, State, Status, TOKEN, decoded, reply, require};
 
 pub fn answer(state: &mut State, request: &Request) -> Result<Response, Refusal> {
     require(request.bearer() == TOKEN, 401, "401 Unauthorized")?;
@@ -34,8 +34,30 @@ pub fn answer(state: &mut State, request: &Request) -> Result<Response, Refusal>
         }
         ["POST", "~", "merge_requests", pull, "notes"] => Ok(state.add_comment(pull, "bot", note()?)),
         ["PUT", "~", "merge_requests", _, "notes", id] => state.edit_comment(id, "bot", note()?),
+        ["POST", "~", "repository", "commits"] => commit(state, request),
+        // A client can't know whether a commit that failed has made its branch.
+        ["DELETE", "~", "repository", "branches", name] => {
+            Ok(reply(state.branches.remove(&decoded(name)).map_or(404, |_| 204), Json::Null))
+        }
+        ["POST", "~", "merge_requests"] => {
+            let (number, page) = state.open(request, ["source_branch", "target_branch", "description"], 400)?;
+            Ok(reply(201, json!({"id": number + 1_000, "iid": number, "web_url": page})))
+        }
         _ => Err((404, "404 Not Found".to_owned())),
     }
+}
+
+fn commit(state: &mut State, request: &Request) -> Result<Response, Refusal> {
+    let [branch, start, message] = ["branch", "start_branch", "commit_message"].map(|key| request.text(key));
+    let action = &request.body["actions"][0];
+    require(!message.is_empty() && action["action"] == "create", 400, "a message and an action are needed")?;
+    let [path, content] = ["file_path", "content"].map(|key| action[key].as_str().unwrap().to_owned());
+    if state.branches.get(&start).is_some_and(|files| files.contains_key(&path)) {
+        return Ok(reply(400, json!({"message": "A file with this name already exists"})));
+    }
+    state.add_branch(&branch, &start, 400)?;
+    state.branches.get_mut(&branch).unwrap().insert(path, content);
+    Ok(reply(201, json!({})))
 }
 
 fn listed(number: usize, pull: &Pull) -> Json {

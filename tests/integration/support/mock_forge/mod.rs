@@ -3,7 +3,7 @@
 mod github;
 mod gitlab;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -35,6 +35,10 @@ pub struct State {
     pub pulls: Vec<Pull>,
     pub statuses: Vec<Status>,
     pub comments: Vec<Comment>,
+    /// The files of each branch that the API is asked about, by their paths.
+    pub branches: BTreeMap<String, BTreeMap<String, String>>,
+    /// The pull requests that were opened through the API.
+    pub opened: Vec<Opened>,
     /// GitLab's, as `{id, sha, ref}`.
     pub pipelines: Vec<Json>,
     /// A GitHub App's public key, as PKCS #1 DER, and the token that its installation is given.
@@ -54,6 +58,14 @@ pub struct Pull {
     pub head: String,
     pub base: String,
     pub is_from_fork: bool,
+}
+
+#[derive(Debug)]
+pub struct Opened {
+    pub branch: String,
+    pub base: String,
+    pub title: String,
+    pub body: String,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -89,6 +101,10 @@ fn require(holds: bool, code: u16, message: &str) -> Result<(), Refusal> {
 
 fn reply(code: u16, body: Json) -> Response {
     (StatusCode::from_u16(code).unwrap(), axum::Json(body)).into_response()
+}
+
+fn decoded(text: &str) -> String {
+    percent_encoding::percent_decode_str(text).decode_utf8().unwrap().into_owned()
 }
 
 impl Request {
@@ -135,6 +151,24 @@ impl State {
     /// The comments of a pull request, each with its id.
     fn thread(&self, pull: &str) -> impl Iterator<Item = (usize, &Comment)> {
         (1..).zip(&self.comments).filter(move |(_, comment)| comment.pull.to_string() == pull)
+    }
+
+    /// `code` is the forge's own for a request that it can't process.
+    fn add_branch(&mut self, name: &str, start: &str, code: u16) -> Result<(), Refusal> {
+        let files = self.branches.get(start).cloned().ok_or((code, "the start does not exist".to_owned()))?;
+        require(git2::Reference::is_valid_name(&format!("refs/heads/{name}")), code, "the name is not valid")?;
+        require(self.branches.insert(name.to_owned(), files).is_none(), code, "the branch already exists")
+    }
+
+    /// `keys` are the forge's words for the branch, the base and the body.
+    fn open(&mut self, request: &Request, keys: [&str; 3], code: u16) -> Result<(usize, String), Refusal> {
+        let ([branch, base, body], title) = (keys.map(|key| request.text(key)), request.text("title"));
+        require((1..=255).contains(&title.chars().count()), code, "the title is empty or too long")?;
+        require(!body.lines().any(|line| line.starts_with('/')), code, "a quick action would have run")?;
+        let ends = self.branches.get(&branch).zip(self.branches.get(&base));
+        require(ends.is_some_and(|(head, base)| head != base), code, "a branch is missing, or has no new commit")?;
+        self.opened.push(Opened { branch, base, title, body });
+        Ok((self.opened.len(), format!("https://forge.invalid/pulls/{}", self.opened.len())))
     }
 
     fn add_comment(&mut self, pull: &str, author: &str, body: String) -> Response {

@@ -1,0 +1,73 @@
+//! The names that a form offers: a resource's tables, and a table's columns.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::datastore::{Access, Datastores, Limits};
+use crate::definition::Resource;
+
+/// Someone is waiting, and can type the name instead.
+const PATIENCE: Duration = Duration::from_secs(10);
+const FRESH_FOR: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone)]
+pub struct Offer {
+    pub name: String,
+    /// A column's type.
+    pub note: String,
+}
+
+/// Or why there are none.
+pub type Offers = Result<Arc<[Offer]>, String>;
+
+/// By resource and table.
+type Remembered = HashMap<(String, Option<String>), (Instant, Offers)>;
+
+pub struct Catalog {
+    access: Access,
+    remembered: Mutex<Remembered>,
+}
+
+impl Catalog {
+    pub fn new(access: Access) -> Self {
+        Self { access: Access { plans_only: true, ..access }, remembered: Mutex::default() }
+    }
+
+    pub async fn offers(&self, resource: &Arc<Resource>, table: Option<&str>, cancel: &CancellationToken) -> Offers {
+        let key = (resource.name().to_owned(), table.map(Into::into));
+        let remembered = || self.remembered.lock().unwrap_or_else(PoisonError::into_inner);
+        remembered().retain(|_, (at, _)| at.elapsed() < FRESH_FOR);
+        if let Some((_, offers)) = remembered().get(&key) {
+            return offers.clone();
+        }
+        let offers = self.ask(resource, table, cancel).await;
+        remembered().insert(key, (Instant::now(), offers.clone()));
+        offers
+    }
+
+    pub(super) async fn ask(
+        &self,
+        resource: &Arc<Resource>,
+        table: Option<&str>,
+        cancel: &CancellationToken,
+    ) -> Offers {
+        if !resource.spec.enabled {
+            return Err(format!("the Resource `{}` is disabled", resource.name()));
+        }
+        let deadline = Some(tokio::time::Instant::now() + 2 * PATIENCE);
+        let limits = Limits { timeout: PATIENCE, deadline, cancel: cancel.clone() };
+        let datastores = Datastores::new(self.access.clone());
+        let datastore = datastores.get(resource);
+        let offers = match table {
+            Some(table) => (datastore.table(table, &limits).await)
+                .map(|it| it.columns.into_iter().map(|it| Offer { name: it.name, note: it.type_name }).collect()),
+            None => (datastore.tables(&limits).await)
+                .map(|names| names.into_iter().map(|name| Offer { name, note: String::new() }).collect()),
+        };
+        datastores.close().await;
+        offers.map_err(|error| error.to_string())
+    }
+}

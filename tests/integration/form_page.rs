@@ -9,6 +9,7 @@ use crate::support::gitea::Gitea;
 use crate::support::http::{Reply, get, post, request, send};
 use crate::support::mock_forge::{Brand, MockForge, TOKEN};
 use crate::support::model::{KEY, ScriptedModel, proposes, refuses};
+use crate::support::project::postgres_state;
 use crate::support::{Database, Engine, Project, eventually};
 
 const VALIDATE: &str = "tallyline/validate";
@@ -329,6 +330,7 @@ fn a_typed_resource_is_never_connected_to_and_a_trial_stays_in_the_data_root() {
 #[ignore = "needs tests/run"]
 fn the_saver_answers_for_what_they_saved_and_nobody_for_what_is_pushed_after_it() {
     let (mut project, _database) = shop(Engine::Postgres);
+    project.set("TALLYLINE_STATE", postgres_state());
     project.write("checks/taken.yaml", "# Precious.\n");
     let (gitea, controller) = on_gitea(&mut project);
     let (analyst, draft) = (admin(&project, "analyst"), format!("{PEEK}&status=DRAFT"));

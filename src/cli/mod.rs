@@ -194,7 +194,7 @@ impl Session {
             root,
             state_file: self.state.file().map(Into::into),
             secrets: Secrets { folder: data.secrets_dir.clone() },
-            plans_only: false,
+            typed: Default::default(),
             rows_read: Default::default(),
         }
     }

@@ -11,10 +11,20 @@ pub struct Access {
     /// The state store's file, which no task may read. Without one, the store is in PostgreSQL.
     pub state_file: Option<PathBuf>,
     pub secrets: Secrets,
-    /// Set where queries are only planned, so that no file needs to be read to its end.
-    pub plans_only: bool,
+    pub typed: Typed,
     /// Counts the rows of lists as they come, for a progress bar.
     pub rows_read: Arc<AtomicU64>,
+}
+
+/// How the columns of a text file get their types.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Typed {
+    #[default]
+    ByEveryCell,
+    /// For queries that are only planned.
+    ByTheStart,
+    /// By the start, and a scan fails if a later cell proves them wrong.
+    WhileRead,
 }
 
 /// Where a relative `path` starts.

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use tokio::time::timeout;
 
 use super::pool::{ERRAND_TIMEOUT, Pool};
-use super::{Access, Datastore, Occupancy, lock};
+use super::{Access, Datastore, Occupancy, Typed, lock};
 use crate::definition::{Engine, Resource};
 
 const LONGEST_IDLE: Duration = Duration::from_secs(90);
@@ -42,7 +42,7 @@ impl Datastores {
 
     /// For planning queries beside the runs, on one of their connections at a time.
     pub fn for_planning(&self) -> Self {
-        let access = Arc::new(Access { plans_only: true, ..Access::clone(&self.access) });
+        let access = Arc::new(Access { typed: Typed::ByTheStart, ..Access::clone(&self.access) });
         Self {
             access,
             open: Mutex::default(),
@@ -58,15 +58,22 @@ impl Datastores {
         {
             return datastore.clone();
         }
-        // Files that were read only far enough to plan must never serve a run.
-        let is_private = self.is_aside && resource.spec.engine == Engine::Files;
-        let pool = if is_private { Arc::default() } else { self.pool(resource.name()) };
-        if is_private || !self.is_rationed {
+        let mut pool = self.pool(resource.name());
+        if !self.is_rationed {
             pool.allow(resource.spec.max_connections);
+        }
+        if self.is_aside && resource.spec.engine == Engine::Files {
+            pool = pool.with_connections_apart();
         }
         let datastore = Arc::new(Datastore::new(resource.clone(), self.access.clone(), pool, self.is_aside));
         open.insert(resource.name().to_owned(), datastore.clone());
         datastore
+    }
+
+    /// The files of a Resource, for one whole scan that can be made again on [`Self::get`] if it fails.
+    pub fn presuming(&self, resource: &Arc<Resource>) -> Arc<Datastore> {
+        let access = Arc::new(Access { typed: Typed::WhileRead, ..Access::clone(&self.access) });
+        Arc::new(Datastore::new(resource.clone(), access, self.get(resource).pool.with_connections_apart(), false))
     }
 
     /// Sets how many connections a Resource may have. Those past it are closed as soon as they are not in use.

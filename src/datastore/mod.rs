@@ -26,7 +26,7 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use futures::{Stream, StreamExt};
 
-pub use access::{Access, DataRoot};
+pub use access::{Access, DataRoot, Typed};
 pub use catalog::{Column, ColumnKind, Table};
 pub use constraints::{Constraints, ForeignKey};
 pub use datastores::Datastores;

@@ -144,6 +144,11 @@ impl Pool {
         lock(&self.idle).truncate(connections.saturating_sub(self.seats.occupancy().taken) as usize);
     }
 
+    /// The same seats. A connection to files knows how it types them, so it must not serve another way.
+    pub fn with_connections_apart(&self) -> Arc<Self> {
+        Arc::new(Self { seats: self.seats.clone(), paced_seats: self.paced_seats.clone(), idle: Mutex::default() })
+    }
+
     pub fn take_older_than(&self, age: Duration) -> Vec<Box<dyn Connection>> {
         lock(&self.idle).extract_if(.., |(_, since)| since.elapsed() >= age).map(|(open, _)| open.connection).collect()
     }

@@ -109,7 +109,7 @@ const HOLD_WHILE_WAITING: Duration = Duration::from_millis(200);
 async fn reserve(queries: &[ListQuery]) -> (Vec<Seat>, Vec<Seat>) {
     let pools: Vec<_> = queries.iter().map(|query| &query.datastore.pool).collect();
     match pools[..] {
-        [left, right] if !Arc::ptr_eq(left, right) => {
+        [left, right] if !Arc::ptr_eq(&left.seats, &right.seats) => {
             let take = async |pool: &Pool| (pool.paced_seats.take(1).await, pool.seats.take(1).await);
             // Waiting for each in turn keeps a slow datastore from tying up the other's connections.
             let (mut first, mut second) = (left, right);

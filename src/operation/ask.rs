@@ -7,7 +7,7 @@ use super::inputs::{Inputs, Selection};
 use super::local::{Agenda, try_live};
 use super::suggest::{Subject, Survey};
 use super::{Error, valid};
-use crate::datastore::Access;
+use crate::datastore::{Access, Typed};
 use crate::definition::load::{self, Files};
 use crate::definition::{Definition, Diagnostic, to_yaml};
 use crate::llm::{Message, Model, Reply};
@@ -86,7 +86,7 @@ pub async fn propose(
 
 async fn catalog(subject: &Subject, access: &Access, cancel: &CancellationToken) -> Result<String, Error> {
     let too_many = |limit| Error::Usage(format!("a model is told of at most {limit}: name the tables that matter"));
-    let mut survey = Survey::open(subject, Access { plans_only: true, ..access.clone() }, cancel).await?;
+    let mut survey = Survey::open(subject, Access { typed: Typed::ByTheStart, ..access.clone() }, cancel).await?;
     if survey.chosen.len() > MOST_TABLES {
         return Err(too_many(format!("{MOST_TABLES} tables")));
     }

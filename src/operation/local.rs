@@ -15,7 +15,7 @@ use super::inputs::{Inputs, Selection, job, stand_in_for_unknown_values};
 use super::preview::{MOST_CONNECTIONS, narrowed};
 use super::{Error, Validation, valid};
 use crate::check::{self, Job};
-use crate::datastore::{Access, Datastores};
+use crate::datastore::{Access, Datastores, Typed};
 use crate::definition::load::{self, Definitions};
 use crate::definition::{Family, Key, Resources, Task};
 use crate::outcome::{Request, Run, Trigger};
@@ -132,7 +132,7 @@ pub async fn try_live(
     access: Access,
     cancel: &CancellationToken,
 ) -> Result<Validation, Error> {
-    let datastores = Datastores::new(Access { plans_only: true, ..access });
+    let datastores = Datastores::new(Access { typed: Typed::ByTheStart, ..access });
     let resources = Arc::new(definitions.resources().clone());
     let is_enabled = |task: &&Arc<Task>| task.resource_names().into_iter().all(|name| resources[name].spec.enabled);
     let tries = definitions.tasks().filter(is_enabled).map(async |task| {

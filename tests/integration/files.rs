@@ -95,3 +95,20 @@ fn live_validation_finds_an_unknown_column() {
     project.edit("t.yaml", "amount", "amont");
     project.tallyline("validate --live").exits(2).says("did you mean `Amount`?");
 }
+
+#[test]
+fn a_list_whose_last_cell_changes_its_type_is_read_again_without_a_retry() {
+    let project = Project::new();
+    project.define("Resource", "files", "{type: files, path: .}");
+    let rows: String = (0..60_000).map(|id| format!("{id},{id}\n")).collect();
+    project.write("a.csv", format!("id,n\n{rows}60000,0.25\n"));
+    project.write("b.csv", format!("id,n\n{rows}60000,0\n"));
+    let lists =
+        "{left: {resourceId: files, table: a}, right: {resourceId: files, table: b}, keys: [id], compareAll: true}";
+    let run = project.run_task("Checklist", &format!("{{lists: {lists}}}")).exits(1).run("t");
+    assert_eq!(
+        (&run["attempts"], &run["rows"]["paired"], &run["rows"]["differing"]),
+        (&1.into(), &60_001.into(), &1.into())
+    );
+    assert_eq!(run["findings"][0]["differences"][0]["observed"].to_string(), "0.25");
+}

@@ -20,7 +20,7 @@ use crate::check::ask::{Ask, Wanted};
 use crate::check::live::explain;
 use crate::check::prepared::{Context, Obstacle};
 use crate::datastore::{DatastoreError, ListQuery, stream_lists};
-use crate::definition::{Checklist, Duplicates, Lists, MOST_HELD_ROWS};
+use crate::definition::{Checklist, Duplicates, Engine, Lists, MOST_HELD_ROWS};
 use crate::outcome::status::count;
 use crate::outcome::{CheckResult, Fault, Kept, RunResult, SHOWN_FINDINGS, stored_size};
 use crate::report::csv::CsvFile;
@@ -79,10 +79,14 @@ impl ListError {
 
 /// Half a list says nothing about the whole, so a fault leaves a run without counts or findings.
 pub async fn compare(task: &Checklist, lists: &Lists, context: &Context<'_>) -> Result<Compared, Box<RunResult>> {
-    let mut attempts = 1;
+    let (mut attempts, mut presumes) = (1, are_whole_files(lists, context));
     let error = loop {
-        match attempt(task, lists, context).await {
+        match attempt(task, lists, presumes, context).await {
             Ok(compared) => return Ok(Compared { attempts, ..compared }),
+            // This is no retry: the files are now surveyed first, and have their say in their own words.
+            Err(ListError::Unplanned(_) | ListError::Datastore(DatastoreError::Query(_))) if presumes => {
+                presumes = false
+            }
             Err(error) if error.is_final() => break error,
             Err(error) if !context.waits_to_retry(&mut attempts).await => break error,
             Err(_) => {}
@@ -94,8 +98,16 @@ pub async fn compare(task: &Checklist, lists: &Lists, context: &Context<'_>) -> 
     Err(Box::new(RunResult { attempts, findings: Some(Vec::new()), ..RunResult::of(checks.collect()) }))
 }
 
+/// Whether the lists may be read in one pass. Beside a database, that would gain little and risk a second scan of it.
+fn are_whole_files(lists: &Lists, context: &Context) -> bool {
+    lists.sides().iter().all(|(_, list)| {
+        let resource = list.resource_id.as_ref().and_then(|name| context.job.resources.get(name.as_str()));
+        list.filter.is_none() && list.sql.is_none() && resource.is_none_or(|it| it.spec.engine == Engine::Files)
+    })
+}
+
 pub async fn try_queries(task: &Checklist, lists: &Lists, context: &Context<'_>) -> Vec<Obstacle> {
-    let plan = match ListPlan::new(task, lists, context).await {
+    let plan = match ListPlan::new(task, lists, false, context).await {
         Ok(plan) => plan,
         Err(obstacles) => return obstacles,
     };
@@ -109,8 +121,13 @@ pub async fn try_queries(task: &Checklist, lists: &Lists, context: &Context<'_>)
     obstacles
 }
 
-async fn attempt(task: &Checklist, lists: &Lists, context: &Context<'_>) -> Result<Compared, ListError> {
-    let plan = Arc::new(ListPlan::new(task, lists, context).await.map_err(ListError::Unplanned)?);
+async fn attempt(
+    task: &Checklist,
+    lists: &Lists,
+    presumes: bool,
+    context: &Context<'_>,
+) -> Result<Compared, ListError> {
+    let plan = Arc::new(ListPlan::new(task, lists, presumes, context).await.map_err(ListError::Unplanned)?);
     let aligned = shelve(&plan, context).await?;
     let has_few_rows = are_few(&aligned);
     let most_findings = if is_stored(context) || is_reviewed(task, context) { MOST_HELD_ROWS } else { SHOWN_FINDINGS };

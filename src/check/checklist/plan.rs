@@ -38,8 +38,14 @@ pub struct Side {
 }
 
 impl ListPlan {
-    pub async fn new(task: &Checklist, lists: &Lists, context: &Context<'_>) -> Result<Self, Vec<Obstacle>> {
-        let [left, right] = lists.sides().map(|(at, list)| Side::open(at, list, context));
+    /// If it `presumes`, the types of files are taken from their starts.
+    pub async fn new(
+        task: &Checklist,
+        lists: &Lists,
+        presumes: bool,
+        context: &Context<'_>,
+    ) -> Result<Self, Vec<Obstacle>> {
+        let [left, right] = lists.sides().map(|(at, list)| Side::open(at, list, presumes, context));
         let (left, right) = match tokio::join!(left, right) {
             (Ok(left), Ok(right)) => (left, right),
             (left, right) => return Err(left.err().into_iter().chain(right.err()).collect()),
@@ -160,13 +166,14 @@ impl Side {
         Self { query: None, columns, picks: Vec::new(), zone, table: None, reads_text_file: false }
     }
 
-    async fn open(at: &str, list: &List, context: &Context<'_>) -> Result<Self, Obstacle> {
+    async fn open(at: &str, list: &List, presumes: bool, context: &Context<'_>) -> Result<Self, Obstacle> {
         let located = |key: &str, obstacle: Obstacle| Obstacle { at: format!("{at}/{key}"), ..obstacle };
         let Some(resource) = &list.resource_id else {
             let columns = list.records.iter().flatten().flat_map(|record| record.keys()).unique().cloned().collect();
             return Ok(Self::inline(columns, context.job.task.zone().clone()));
         };
         let datastore = context.datastore(resource).map_err(|obstacle| located("resourceId", obstacle))?;
+        let datastore = if presumes { context.datastores.presuming(&datastore.resource) } else { datastore };
         let key = if list.sql.is_some() {
             "sql"
         } else if list.filter.is_some() {

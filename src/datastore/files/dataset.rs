@@ -14,7 +14,7 @@ use super::error::Result;
 use super::file::{DataFile, Format};
 use super::locate::Located;
 use super::{Folder, blocking, parquet, text};
-use crate::datastore::{Column, ColumnKind};
+use crate::datastore::{Column, ColumnKind, Typed};
 
 /// How long an unused dataset is remembered. One of a workbook holds its cells.
 const KEPT_FOR: Duration = Duration::from_secs(120);
@@ -22,7 +22,8 @@ const KEPT_FOR: Duration = Duration::from_secs(120);
 #[derive(Debug)]
 pub struct Dataset {
     pub columns: Vec<DataColumn>,
-    pub rows: usize,
+    /// Unknown while its types are only presumed.
+    pub rows: Option<usize>,
     /// Whether its cells were read as text, in which empty text and NULL look alike.
     pub is_text: bool,
     pub reader: Arc<dyn Reader>,
@@ -37,7 +38,7 @@ pub struct DataColumn {
 }
 
 /// Why a column that looks like numbers, dates or booleans is text.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct WhyText {
     pub cause: Cause,
     pub message: String,
@@ -78,7 +79,7 @@ impl std::fmt::Debug for dyn Reader {
 struct Key {
     located: Located,
     zone: Arc<str>,
-    plans_only: bool,
+    typed: Typed,
 }
 
 type Slot = Arc<OnceCell<Arc<Dataset>>>;
@@ -89,9 +90,15 @@ impl Folder {
     pub(super) async fn dataset(self: &Arc<Self>, name: &str) -> Result<Arc<Dataset>> {
         let (folder, name) = (self.clone(), name.to_owned());
         let located = blocking(move || folder.locate(&name)).await?;
-        let plans_only = self.access.plans_only;
-        let slot = slot(Key { located: located.clone(), zone: zone_name(&self.zone), plans_only });
-        slot.get_or_try_init(|| load(located, self.zone.clone(), plans_only)).await.cloned()
+        let key = |typed| Key { located: located.clone(), zone: zone_name(&self.zone), typed };
+        // A workbook is read once in any case, and a table that was surveyed lately needs no presuming.
+        let is_read_once = || located.files.iter().any(|file| file.format() == Format::Workbook);
+        let typed = match self.access.typed {
+            Typed::WhileRead if is_read_once() || slot(key(Typed::ByEveryCell)).initialized() => Typed::ByEveryCell,
+            typed => typed,
+        };
+        let slot = slot(key(typed));
+        slot.get_or_try_init(|| load(located, self.zone.clone(), typed)).await.cloned()
     }
 }
 
@@ -106,12 +113,12 @@ fn slot(key: Key) -> Slot {
     slot.clone()
 }
 
-async fn load(located: Located, zone: TimeZone, plans_only: bool) -> Result<Arc<Dataset>> {
+async fn load(located: Located, zone: TimeZone, typed: Typed) -> Result<Arc<Dataset>> {
     let (parquet, text): (Vec<_>, Vec<_>) = located.files.iter().partition(|file| file.format() == Format::Parquet);
     let dataset = match (parquet.first(), text.first()) {
         (Some(one), Some(other)) => return Err(one.unlike(other, "only one of them is Parquet".to_owned())),
         (Some(_), None) => blocking(move || parquet::load(located.files, zone)).await,
-        (None, _) => text::load(located, zone, plans_only).await,
+        (None, _) => text::load(located, zone, typed).await,
     };
     dataset.map(Arc::new)
 }

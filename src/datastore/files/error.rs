@@ -32,6 +32,8 @@ pub enum FileError {
     Query(String),
     #[error("the query ended early, by a fault of Tallyline's")]
     EndedEarly,
+    #[error("the start of a file did not show its types")]
+    Presumption,
     #[error("the query needs more memory than files are given: {0}")]
     OutOfMemory(String),
 }

@@ -80,7 +80,7 @@ pub fn load(data_files: Vec<DataFile>, zone: TimeZone) -> Result<Dataset> {
     let groups = files.iter().flat_map(|file| file.metadata.metadata().row_groups());
     let rows = groups.map(|group| usize::try_from(group.num_rows()).unwrap_or_default()).sum();
     let types = columns.iter().map(|column| column.data_type.clone()).collect();
-    Ok(Dataset { columns, rows, is_text: false, reader: Arc::new(ParquetTable { files, types, zone }) })
+    Ok(Dataset { columns, rows: Some(rows), is_text: false, reader: Arc::new(ParquetTable { files, types, zone }) })
 }
 
 fn footer(file: &DataFile) -> Result<ArrowReaderMetadata> {

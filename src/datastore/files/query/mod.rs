@@ -192,6 +192,11 @@ impl Planned {
             use LogicalPlan::{Filter, Limit, Projection, SubqueryAlias, TableScan};
             Ok(!matches!(node, TableScan(_) | Filter(_) | Projection(_) | Limit(_) | SubqueryAlias(_)))
         })?;
+        // Only a plain scan reads every row, and gives the same values whatever room its numbers have.
+        if self.query.tables.values().any(|it| it.rows.is_none()) && !matches!(self.logical, LogicalPlan::TableScan(_))
+        {
+            return Err(FileError::Presumption);
+        }
         let mut strategy = Strategy { partitions: if combines_rows { cores() } else { 1 }, hashes_joins: true };
         let mut has_sent = false;
         loop {

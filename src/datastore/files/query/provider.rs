@@ -87,7 +87,7 @@ impl DataSource for Scan {
     }
 
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} rows", self.dataset.rows)
+        write!(f, "{} columns", self.columns.len())
     }
 
     fn output_partitioning(&self) -> Partitioning {
@@ -100,9 +100,10 @@ impl DataSource for Scan {
 
     /// The number of rows answers a bare count, and has a join hold its smaller side in memory.
     fn partition_statistics(&self, part: Option<usize>) -> Result<Arc<Statistics>> {
-        let rows = match part {
-            Some(_) if self.parts > 1 => Precision::Inexact(self.dataset.rows / self.parts),
-            _ => Precision::Exact(self.dataset.rows),
+        let rows = match (self.dataset.rows, part) {
+            (None, _) => Precision::Absent,
+            (Some(rows), Some(_)) if self.parts > 1 => Precision::Inexact(rows / self.parts),
+            (Some(rows), _) => Precision::Exact(rows),
         };
         Ok(Arc::new(Statistics::new_unknown(&self.schema).with_num_rows(rows)))
     }

@@ -3,6 +3,7 @@
 mod delimited;
 mod formats;
 mod names;
+mod presumed;
 mod sql;
 mod types;
 

@@ -102,7 +102,7 @@ fn nothing_can_be_written() {
 fn a_plan_reads_no_file_to_its_end() {
     let mut files = csv(format!("a,b\n{}1,2,3\n", "1,2\n".repeat(50_000)));
     files.refuses("EXPLAIN SELECT SUM(a) FROM t", &["line 50002"]);
-    files.access.plans_only = true;
+    files.access.typed = crate::datastore::Typed::ByTheStart;
     assert_eq!(files.ask("EXPLAIN SELECT SUM(a) FROM t"), "");
     files.refuses("EXPLAIN SELECT SUM(c) FROM t", &["no column `c`"]);
     files.refuses("EXPLAIN SELECT a FROM t WHERE a AND b", &[]);

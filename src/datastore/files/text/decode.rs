@@ -75,6 +75,29 @@ impl Reading {
             }
         }
     }
+
+    /// Gives nothing unless every cell is a short number that is no code, or an ISO date, or NULL.
+    pub fn decode_usual<'a>(
+        self,
+        cells: impl ExactSizeIterator<Item = &'a str>,
+        settings: &Settings,
+        zone: &TimeZone,
+    ) -> Option<ArrayRef> {
+        let column = Cells { cells, settings, data_type: self.data_type(zone) };
+        let usual = |cell: &str, mark, scale| {
+            short_scaled(Short::read(cell).filter(|short| !(short.starts_with_zero & (short.whole > 1)))?, mark, scale)
+        };
+        match (self, &column.data_type) {
+            (Self::Number(mark, _), DataType::Int64) => {
+                column.values::<Int64Type>(|cell| usual(cell, mark, 0)?.try_into().ok()).ok()
+            }
+            (Self::Number(mark, digits), DataType::Decimal128(..)) => {
+                column.values::<Decimal128Type>(|cell| usual(cell, mark, digits.scale)).ok()
+            }
+            (Self::Date(_), _) => column.values::<Date32Type>(read_iso_day).ok(),
+            _ => None,
+        }
+    }
 }
 
 struct Cells<'s, I> {
@@ -138,10 +161,15 @@ impl<'a, I: ExactSizeIterator<Item = &'a str>> Cells<'_, I> {
 /// A number's digits, with `scale` of them after the decimal mark.
 #[inline(always)]
 fn scaled(cell: &str, mark: Mark, scale: usize) -> Option<i128> {
-    let short = Short::read(cell).filter(|short| short.mark != Some(mark.other())).and_then(|short| {
-        Some(i128::from(short.digits) * i128::from(*POWERS_OF_TEN.get(scale.checked_sub(short.scale)?)?))
-    });
-    short.or_else(|| long_scaled(cell, mark, scale)?.to_i128())
+    Short::read(cell)
+        .and_then(|short| short_scaled(short, mark, scale))
+        .or_else(|| long_scaled(cell, mark, scale)?.to_i128())
+}
+
+#[inline(always)]
+fn short_scaled(short: Short, mark: Mark, scale: usize) -> Option<i128> {
+    let factor = POWERS_OF_TEN.get(scale.checked_sub(short.scale)?).filter(|_| short.mark != Some(mark.other()))?;
+    Some(i128::from(short.digits) * i128::from(*factor))
 }
 
 #[inline(never)]

@@ -60,7 +60,7 @@ pub struct Fork {
 }
 
 /// The most digits before and after the decimal mark.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Digits {
     pub whole: usize,
     pub scale: usize,

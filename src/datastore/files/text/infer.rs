@@ -15,7 +15,7 @@ const BOOLEANS: &[Class] = &[Class::Boolean];
 const WHERE_TO_SET: &str = "under the resource's `tables`";
 
 /// How a column's cells are read.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Reading {
     /// Every cell is NULL.
     Empty,
@@ -26,15 +26,35 @@ pub enum Reading {
     Timestamp(Order, TimeUnit),
 }
 
+/// All but the cells that the columns' types follow from.
+pub struct Typing {
+    pub names: Vec<String>,
+    pub declared: Vec<Option<ColumnType>>,
+    pub presumes_point: bool,
+}
+
+impl Typing {
+    /// Each column's reading, and why it is text if it looks like something else.
+    pub fn columns(&self, evidence: &[Evidence]) -> Vec<(Reading, Option<WhyText>)> {
+        let habits = &Habits::of(evidence, self.presumes_point);
+        let candidates = self.names.iter().zip(evidence).zip(&self.declared);
+        let readings =
+            candidates.map(|((name, evidence), &declared)| Candidate { name, evidence, declared, habits }.reading());
+        readings
+            .map(|reading| reading.map_or_else(|why| (Reading::Text, Some(why)), |reading| (reading, None)))
+            .collect()
+    }
+}
+
 /// What the whole table shows. It settles a column whose own cells fit two readings.
-pub struct Habits {
+struct Habits {
     marks: [bool; 2],
     orders: [bool; 2],
     presumes_point: bool,
 }
 
 impl Habits {
-    pub fn of(columns: &[Evidence], presumes_point: bool) -> Self {
+    fn of(columns: &[Evidence], presumes_point: bool) -> Self {
         let shown = |classes: &[Class], fork: fn(&Evidence) -> &Fork| {
             let pure = columns.iter().filter(|column| column.first_outside(classes).is_none() && column.code.is_none());
             [0, 1].map(|side| pure.clone().any(|column| fork(column).only[side].is_some()))
@@ -43,16 +63,16 @@ impl Habits {
     }
 }
 
-pub struct Candidate<'a> {
-    pub name: &'a str,
-    pub evidence: &'a Evidence,
-    pub declared: Option<ColumnType>,
-    pub habits: &'a Habits,
+struct Candidate<'a> {
+    name: &'a str,
+    evidence: &'a Evidence,
+    declared: Option<ColumnType>,
+    habits: &'a Habits,
 }
 
 impl Candidate<'_> {
     /// The column's reading, or why it has to be text although it looks like something else.
-    pub fn reading(&self) -> Result<Reading, WhyText> {
+    fn reading(&self) -> Result<Reading, WhyText> {
         match self.declared.or_else(|| self.likeliest_type()) {
             None => Ok(Reading::Empty),
             Some(ColumnType::Text) => Ok(Reading::Text),

@@ -2,6 +2,7 @@
 //!
 //! Each format gives a `Grid` of text cells, and all else is shared. A first pass over all cells decides the types,
 //! so that no row is handed out under a type that a later cell disproves. Each query then decodes the columns it needs.
+//! A reader that can start again is spared that pass by `presume`.
 
 mod chunk;
 mod decode;
@@ -13,6 +14,7 @@ mod json;
 mod layout;
 mod number;
 mod parallel;
+mod presume;
 mod settings;
 mod source;
 mod split;
@@ -27,12 +29,14 @@ use jiff::tz::TimeZone;
 
 use self::evidence::{Evidence, MOST_WORDS, Witness};
 use self::grid::quoted;
-use self::infer::{Candidate, Habits, Reading};
+use self::infer::{Reading, Typing};
+use self::presume::Presumed;
 use self::settings::Settings;
 use self::source::Source;
 use super::dataset::{Block, DataColumn, Dataset, Reader};
 use super::error::{FileError, Result};
 use super::locate::Located;
+use crate::datastore::Typed;
 use crate::definition::ColumnType;
 use crate::sql::resolve_name;
 
@@ -49,9 +53,9 @@ struct TextTable {
     zone: TimeZone,
 }
 
-/// With `plans_only`, types are judged by the start of each file.
-pub async fn load(located: Located, zone: TimeZone, plans_only: bool) -> Result<Dataset> {
-    let most_pieces = if plans_only { 1 } else { usize::MAX };
+pub async fn load(located: Located, zone: TimeZone, typed: Typed) -> Result<Dataset> {
+    let pieces_unless = |is_start_enough| if is_start_enough { 1 } else { usize::MAX };
+    let most_pieces = pieces_unless(typed == Typed::ByTheStart);
     let settings = Arc::new(Settings::new(located.settings)?);
     let sources = stream::iter(located.files).then(|file| Source::open(file, settings.clone(), most_pieces));
     let (names, members) = line_up(sources.try_collect().await?)?;
@@ -60,22 +64,25 @@ pub async fn load(located: Located, zone: TimeZone, plans_only: bool) -> Result<
     let mut evidence = vec![Evidence::default(); names.len()];
     let mut rows = 0;
     for member in &members {
-        rows += member.survey(&declared, most_pieces, &mut evidence).await?;
+        rows += member.survey(&declared, pieces_unless(typed != Typed::ByEveryCell), &mut evidence).await?;
     }
 
     let presumes_point = settings.decimal.is_none() && members.iter().all(|it| it.source.presumes_decimal_point());
-    let habits = Habits::of(&evidence, presumes_point);
+    let typing = Typing { names, declared, presumes_point };
     let (mut columns, mut readings) = (Vec::new(), Vec::new());
-    for ((name, evidence), declared) in names.into_iter().zip(&evidence).zip(declared) {
-        let (reading, why_text) = match (Candidate { name: &name, evidence, declared, habits: &habits }).reading() {
-            Ok(reading) => (reading, None),
-            Err(why_text) => (Reading::Text, Some(why_text)),
-        };
+    for ((name, evidence), (reading, why_text)) in typing.names.iter().zip(&evidence).zip(typing.columns(&evidence)) {
+        let reading = if typed == Typed::WhileRead { reading.roomy() } else { reading };
         let has_few_values = why_text.is_none() && (1..=MOST_WORDS).contains(&evidence.words.len());
-        columns.push(DataColumn { name, data_type: reading.data_type(&zone), has_few_values, why_text });
+        columns.push(DataColumn { name: name.clone(), data_type: reading.data_type(&zone), has_few_values, why_text });
         readings.push(reading);
     }
-    Ok(Dataset { columns, rows, is_text: true, reader: Arc::new(TextTable { members, readings, zone }) })
+    let table = TextTable { members, readings, zone };
+    Ok(match typed {
+        Typed::WhileRead => {
+            Dataset { columns, rows: None, is_text: true, reader: Arc::new(Presumed::new(table, typing, evidence)) }
+        }
+        _ => Dataset { columns, rows: Some(rows), is_text: true, reader: Arc::new(table) },
+    })
 }
 
 /// Matches the files' columns by name. In JSON Lines, a key that a whole file lacks is NULL there.

@@ -102,7 +102,7 @@ pub async fn judge(check: Check<'_>, answers: Vec<(Answer, Sent)>, context: &Con
     };
     let wrong_rows = wrong_rows.filter(|_| result.actual.as_u64().is_some_and(|rows| rows > 0));
     if let Some(rows) = wrong_rows.as_ref().filter(|_| result.is_finding()) {
-        result.sample = rows.sample(&context.limits).await;
+        result.sample = Box::pin(rows.sample(&context.limits)).await;
     }
     Judged { result, wrong_rows }
 }

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, Stream, StreamExt};
 use jiff::Timestamp;
@@ -78,10 +78,11 @@ async fn run(job: Job, ticket: Ticket, datastores: &Datastores, cancel: &Cancell
     Run { started_at: Some(started_at), finished_at: Some(Timestamp::now()), result, ..job.run }
 }
 
+/// Thousands of runs can wait at once, each as large as its future, so the steps that few take are boxed.
 async fn execute(context: &Context<'_>, ticket: Ticket) -> RunResult {
     if let Body::Checklist(task) = &context.job.task.body {
         drop(ticket);
-        return checklist::execute(task, context).await;
+        return Box::pin(checklist::execute(task, context)).await;
     }
     let mut judged = attempt(prepare(context).await, context, ticket).await;
     let mut attempts = 1;
@@ -94,11 +95,11 @@ async fn execute(context: &Context<'_>, ticket: Ticket) -> RunResult {
             .filter(|(_, last)| last.is_faulty())
             .map(|(check, _)| check);
         let (ticket, scans) = scan::share();
-        let (again, ()) = tokio::join!(attempt(checks.collect(), context, ticket), scans);
+        let (again, ()) = Box::pin(join(attempt(checks.collect(), context, ticket), scans)).await;
         judged.iter_mut().filter(|last| last.is_faulty()).zip(again).for_each(|(last, new)| *last = new);
     }
     let written = match &context.job.results_file {
-        Some(path) => results::write(path, &judged, context).await,
+        Some(path) => Box::pin(results::write(path, &judged, context)).await,
         None => Ok(()),
     };
     let mut result = RunResult { attempts, ..RunResult::of(judged.into_iter().map(|judged| judged.result).collect()) };
@@ -123,8 +124,8 @@ impl Context<'_> {
 async fn prepare<'a>(context: &Context<'a>) -> Vec<Check<'a>> {
     let plans = match &context.job.task.body {
         Body::DataCheck(task) => data_check::plan(task, context),
-        Body::TableCheck(task) => table_check::plan(task, context).await,
-        Body::AggregationComparison(task) => vec![aggregation::plan(task, context).await],
+        Body::TableCheck(task) => Box::pin(table_check::plan(task, context)).await,
+        Body::AggregationComparison(task) => vec![Box::pin(aggregation::plan(task, context)).await],
         // It asks its own questions.
         Body::Checklist(_) => Vec::new(),
     };

@@ -63,7 +63,7 @@ impl Ticket {
             };
             let (answer, shared) = match shared {
                 Some(answer) => (answer, true),
-                None => (ask.answer(&limits).await, false),
+                None => (Box::pin(ask.answer(&limits)).await, false),
             };
             let (resource, error) =
                 (ask.datastore.resource.name().to_owned(), answer.as_ref().err().map(ToString::to_string));

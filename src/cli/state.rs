@@ -46,11 +46,10 @@ impl RepositoryFlags {
 pub async fn plan(flags: Deploy, base: Option<String>, session: &Session) -> Result<Exit, Error> {
     let progress = Progress::start("Planning", None);
     let (repository, target) = flags.repository.open(session)?;
-    let read = |reference| target.read(&repository, repository.resolve(reference)?);
-    let desired = read(flags.reference.as_deref())?;
-    let plan = match &base {
-        Some(base) => target.plan_against(&desired, &read(Some(base))?)?,
-        None => with_store(session, async |store| target.plan(&desired, store).await).await?,
+    let commit = repository.resolve(flags.reference.as_deref())?;
+    let (desired, plan) = match &base {
+        Some(base) => target.compare(&repository, commit, repository.resolve(Some(base))?)?,
+        None => with_store(session, async |store| target.propose(&repository, commit, store).await).await?,
     };
     drop(progress);
     Ok(print_plan(&plan, &desired, &repository, false, session))
@@ -59,9 +58,15 @@ pub async fn plan(flags: Deploy, base: Option<String>, session: &Session) -> Res
 pub async fn apply(flags: Deploy, session: &Session) -> Result<Exit, Error> {
     let progress = Progress::start("Publishing", None);
     let (repository, target) = flags.repository.open(session)?;
-    let desired = target.read(&repository, repository.resolve(flags.reference.as_deref())?)?;
-    let store = Store::create(&session.state).await?;
-    let plan = target.apply(&desired, &store).await;
+    let commit = repository.resolve(flags.reference.as_deref())?;
+    // A commit that can't be published makes no store.
+    let store = Store::open(&session.state).await?;
+    let (desired, plan) = target.propose(&repository, commit, store.as_ref()).await?;
+    let store = match store {
+        Some(store) => store,
+        None => Store::create(&session.state).await?,
+    };
+    let plan = target.apply(&desired, plan, &store).await;
     store.close().await;
     drop(progress);
     Ok(print_plan(&plan?, &desired, &repository, true, session))
@@ -108,7 +113,7 @@ pub async fn drift(flags: Deploy, session: &Session) -> Result<Exit, Error> {
     }
     let (progress, cancel) = (Progress::start("Looking for drift", None), on_signal()?);
     let (repository, target) = flags.repository.open(session)?;
-    let desired = target.read(&repository, repository.resolve(flags.reference.as_deref())?)?;
+    let desired = target.read(&repository, repository.resolve(flags.reference.as_deref())?, &Default::default())?;
     let access = session.access(&flags.repository.data, DataRoot::None);
     let found = with_store(session, async |store| drift::find(&target, &desired, store, access, &cancel).await).await?;
     drop(progress);

@@ -137,10 +137,7 @@ impl Pulls {
         let (pull, base) = (case.pull.clone(), base.commit.clone());
         let branch = pull.branch.as_deref().unwrap_or_default();
         let saved = self.reporter.store.saved_form(&self.forge.name(), pull.number, branch).await?;
-        let assessed = self.git.with(move |repository| {
-            Ok(baseline.assess(&pull, saved.as_ref(), repository.merge(&base, &pull.head, &pull.reference)?))
-        });
-        let assessed = assessed.await;
+        let assessed = self.git.with(move |repository| baseline.assess(repository, &base, &pull, saved.as_ref())).await;
         self.end_preview(case.pull.number).await;
         let reporter = self.reporter.clone();
         let (assessment, rehearsal) = match assessed {

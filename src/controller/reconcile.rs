@@ -124,8 +124,11 @@ impl Reconciler {
         let desired = match self.last_good.clone().filter(|desired| desired.commit == commit) {
             Some(desired) => desired,
             None => {
-                let target = self.target.clone();
-                Arc::new(self.git.with(move |repository| target.read(repository, commit)).await?)
+                let (target, known) =
+                    (self.target.clone(), self.store.known_files(&self.store.deployed().await?).await?);
+                let mut desired = self.git.with(move |repository| target.read(repository, commit, &known)).await?;
+                desired.definitions.forget_positions();
+                Arc::new(desired)
             }
         };
         self.follow(&desired).await

@@ -32,7 +32,7 @@ pub fn since(reference: &str, folder: &Path, current: &Definitions, options: &lo
 fn newest_valid(repository: &Repository, commit: &str, options: &load::Options) -> Result<Definitions, Error> {
     let ancestors = (0..MOST_ANCESTORS).map_while(|steps| repository.resolve(Some(&format!("{commit}~{steps}"))).ok());
     for ancestor in ancestors {
-        if let Ok((definitions, _)) = valid(load::load(repository.files(&ancestor)?, options)) {
+        if let Ok((definitions, _)) = valid(load::load(repository.files(&ancestor, &Default::default())?, options)) {
             return Ok(definitions);
         }
     }

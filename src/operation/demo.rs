@@ -45,8 +45,8 @@ pub async fn make_history(
             starter::write(&folder.join(SALES_FILE), &definition)?;
             commit_files(folder, &[SALES_FILE], "Expect more revenue")?;
         }
-        let desired = target.read(repository, repository.resolve(None)?)?;
-        target.apply(&desired, store).await?;
+        let (desired, plan) = target.propose(repository, repository.resolve(None)?, Some(store)).await?;
+        target.apply(&desired, plan, store).await?;
         let mut ids = Vec::new();
         for days in days_ago.rev() {
             let at = Time::Instant((Timestamp::now() - SignedDuration::from_hours(24 * days)).into());

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::{Error, valid};
-use crate::definition::Diagnostic;
-use crate::definition::load::{self, Definitions};
+use crate::definition::load::{self, Definitions, Known};
+use crate::definition::{Diagnostic, Key};
 use crate::plan::drift::{self, Drift};
 use crate::plan::{Deployed, Plan, plan};
 use crate::source::{Commit, Repository};
@@ -74,8 +74,11 @@ impl Target {
         load::Options { environment: self.home.environment.clone(), ..load::Options::default() }
     }
 
-    pub fn read(&self, repository: &Repository, commit: Commit) -> Result<Desired, Error> {
-        let (definitions, validation) = valid(load::load(repository.files(&commit)?, &self.load_options()))?;
+    pub fn read(&self, repository: &Repository, commit: Commit, known: &Known) -> Result<Desired, Error> {
+        let Some(loaded) = known.load(repository.files(&commit, known)?, &self.load_options()) else {
+            return self.read(repository, commit, &Known::default());
+        };
+        let (definitions, validation) = valid(loaded)?;
         Ok(Desired { commit, definitions, warnings: validation.diagnostics })
     }
 
@@ -83,37 +86,56 @@ impl Target {
         if self.adopt { Ok(()) } else { Ok(store.check_home(&self.home).await?) }
     }
 
-    /// What publishing would change. Without a store, everything is new.
-    pub async fn plan(&self, desired: &Desired, store: Option<&Store>) -> Result<Plan, Error> {
-        let deployed = match store {
-            Some(store) => {
-                let deployed = store.deployed().await?;
-                match store.check_home(&self.home).await {
-                    // What was published from another path or environment has not drifted, even from the same commit.
-                    Err(StoreError::Foreign(_)) if self.adopt => Deployed { commits: Vec::new(), ..deployed },
-                    checked => checked.map(|()| deployed)?,
-                }
-            }
-            None => Deployed::default(),
+    /// What a commit is held against. Without a store, everything is new.
+    pub async fn deployed(&self, store: Option<&Store>) -> Result<Deployed, Error> {
+        let Some(store) = store else { return Ok(Deployed::default()) };
+        let deployed = store.deployed().await?;
+        match store.check_home(&self.home).await {
+            // What was published from another path or environment has not drifted, even from the same commit.
+            Err(StoreError::Foreign(_)) if self.adopt => Ok(Deployed { commits: Vec::new(), ..deployed }),
+            checked => Ok(checked.map(|()| deployed)?),
+        }
+    }
+
+    /// Reads a commit, and says what publishing it would change.
+    pub async fn propose(
+        &self,
+        repository: &Repository,
+        commit: Commit,
+        store: Option<&Store>,
+    ) -> Result<(Desired, Plan), Error> {
+        let deployed = self.deployed(store).await?;
+        let known = match store {
+            Some(store) => store.known_files(&deployed).await?,
+            None => Known::default(),
         };
+        let desired = self.read(repository, commit, &known)?;
+        self.plan(&desired, deployed).map(|plan| (desired, plan))
+    }
+
+    fn plan(&self, desired: &Desired, deployed: Deployed) -> Result<Plan, Error> {
         let astray = desired.astray(&deployed);
         Ok(drift::heal(&desired.definitions, deployed, astray, self.allow_empty)?)
     }
 
     /// What differs between two commits.
-    pub fn plan_against(&self, desired: &Desired, base: &Desired) -> Result<Plan, Error> {
-        Ok(plan(&desired.definitions, &Deployed::of(&base.definitions), self.allow_empty)?)
+    pub fn compare(&self, repository: &Repository, commit: Commit, base: Commit) -> Result<(Desired, Plan), Error> {
+        let desired = self.read(repository, commit, &Known::default())?;
+        let proposed = |key: &Key| Some(desired.definitions.find(key)?.content().json.as_str());
+        let base = self.read(repository, base, &Known::new(desired.definitions.index(), proposed))?;
+        let plan = plan(&desired.definitions, &Deployed::of(&base.definitions), self.allow_empty)?;
+        Ok((desired, plan))
     }
 
     /// Publishes the commit. Returns the plan that was applied, with the store's serial after it.
-    pub async fn apply(&self, desired: &Desired, store: &Store) -> Result<Plan, Error> {
-        self.publish(self.plan(desired, Some(store)).await?, desired, store, false).await
+    pub async fn apply(&self, desired: &Desired, plan: Plan, store: &Store) -> Result<Plan, Error> {
+        self.publish(plan, desired, store, false).await
     }
 
     /// Publishes the head of a controller's branch. Once that is done, only healing can be left to do.
     pub async fn follow(&self, desired: &Desired, store: &Store, heals: bool) -> Result<Followed, Error> {
         let was_published = store.commits().await?.contains(&desired.commit.id);
-        let plan = self.plan(desired, Some(store)).await?;
+        let plan = self.plan(desired, self.deployed(Some(store)).await?)?;
         if !heals && was_published && !plan.healed.is_empty() {
             store.note_unhealed(&desired.commit.id, &plan.healed, Timestamp::now()).await?;
             return Ok(Followed::Unhealed { serial: plan.serial });

@@ -7,12 +7,12 @@ use itertools::Itertools;
 use super::Error;
 use super::deploy::Target;
 use super::preview::Rehearsal;
-use crate::definition::load;
+use crate::definition::load::{Known, Loaded};
 use crate::forge::PullRequest;
 use crate::plan::access::{Asker, SavedForm};
 use crate::plan::assessment::{Assessment, Preview};
 use crate::plan::{Deployed, access, plan};
-use crate::source::Merge;
+use crate::source::{Merge, Repository};
 use crate::store::{Deployment, Store};
 
 pub(super) const DAMAGED: &str = "A deployed version is damaged, so nothing can be held against it";
@@ -22,44 +22,60 @@ pub struct Baseline {
     target: Target,
     deployed: Deployed,
     deployment: Arc<Deployment>,
+    known: Known,
 }
 
 impl Baseline {
     pub async fn read(target: &Target, store: &Store) -> Result<Self, Error> {
         target.check_store(store).await?;
-        Ok(Self { target: target.clone(), deployed: store.deployed().await?, deployment: store.deployment().await? })
+        let deployed = store.deployed().await?;
+        let (known, deployment) = (store.known_files(&deployed).await?, store.deployment().await?);
+        Ok(Self { target: target.clone(), deployed, deployment, known })
     }
 
     /// All that can be said without data, and the preview that is still to be run.
     pub fn assess(
         &self,
+        repository: &Repository,
+        base: &str,
         pull: &PullRequest,
         saved: Option<&SavedForm>,
-        merge: Merge,
-    ) -> (Assessment, Option<Rehearsal>) {
-        self.try_assess(pull, saved, merge).unwrap_or_else(|ended| (ended, None))
+    ) -> Result<(Assessment, Option<Rehearsal>), Error> {
+        let merged = self.load_merge(repository, base, pull, &self.known)?.map_err(Assessment::Refused);
+        Ok(merged.and_then(|loaded| self.try_assess(pull, saved, loaded)).unwrap_or_else(|ended| (ended, None)))
+    }
+
+    /// The definitions after the merge, or why there can be none.
+    fn load_merge(
+        &self,
+        repository: &Repository,
+        base: &str,
+        pull: &PullRequest,
+        known: &Known,
+    ) -> Result<Result<Loaded, String>, Error> {
+        Ok(match repository.merge(base, &pull.head, &pull.reference, known)? {
+            Merge::Clean(files) => match known.load(files, &self.target.load_options()) {
+                Some(loaded) => Ok(loaded),
+                None => return self.load_merge(repository, base, pull, &Known::default()),
+            },
+            Merge::TooLarge(why) => Err(format!("It is too large to be checked: {why}")),
+            Merge::Conflict(paths) => {
+                Err(format!("It has a conflict with the base branch, in {}", paths.iter().take(20).join(", ")))
+            }
+        })
     }
 
     fn try_assess(
         &self,
         pull: &PullRequest,
         saved: Option<&SavedForm>,
-        merge: Merge,
+        Loaded { documents, mut diagnostics, definitions }: Loaded,
     ) -> Result<(Assessment, Option<Rehearsal>), Assessment> {
-        let Self { target, deployed, deployment } = self;
-        let files = match merge {
-            Merge::Clean(files) => files,
-            Merge::TooLarge(why) => return Err(Assessment::Refused(format!("It is too large to be checked: {why}"))),
-            Merge::Conflict(paths) => {
-                let paths = paths.iter().take(20).join(", ");
-                return Err(Assessment::Refused(format!("It has a conflict with the base branch, in {paths}")));
-            }
-        };
+        let Self { target, deployed, deployment, .. } = self;
         // A damaged Resource may have lost its access rules, and a damaged task its Resource.
         if deployed.current.values().any(|current| !current.is_intact && !current.is_archived) {
             return Err(Assessment::Unknown(DAMAGED));
         }
-        let load::Loaded { documents, mut diagnostics, definitions } = load::load(files, &target.load_options());
         let Some(definitions) = definitions else { return Err(Assessment::Invalid(diagnostics)) };
         let changes = plan(&definitions, deployed, target.allow_empty || deployed.current.is_empty())
             .map_err(|refusal| Assessment::Refused(format!("It would not be published: {refusal}")))?

@@ -1,6 +1,5 @@
 //! Every way in which what runs can differ from Git, and what `tallyline/sync` says of it.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use itertools::Itertools;
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Deployed, Plan, Refusal, plan};
 use crate::definition::load::Definitions;
-use crate::definition::{Definition, Key, Kind, spelling};
+use crate::definition::{Key, Kind, spelling};
 use crate::outcome::status::{CommitStatus, Light, count};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -124,24 +123,22 @@ pub fn find(commit: &str, desired: &Definitions, deployed: &Deployed) -> Vec<Dri
         };
         Drift { kind, name: name.to_owned(), cause, reason }
     };
-    let definitions = desired.iter().collect_vec();
-    let changed = definitions.par_iter().filter_map(|definition| {
-        let (kind, name) = (definition.kind(), &definition.metadata().name);
-        match deployed.current.get(&definition.key()).filter(|current| !current.is_archived) {
+    let changed = desired.all().par_iter().filter_map(|valid| {
+        let (kind, name) = (valid.definition.kind(), &valid.key.name);
+        match deployed.current.get(&valid.key).filter(|current| !current.is_archived) {
             None => Some(differs(kind, name, "it is in Git, but not deployed")),
             Some(current) if !current.is_intact => {
                 let reason = format!("the stored content of version {} fails its hash", current.version);
                 Some(Drift { kind, name: name.clone(), cause: Cause::Damaged, reason })
             }
-            Some(current) if current.satisfies(&definition.content().json) => None,
+            Some(current) if current.satisfies(&valid.content().json) => None,
             Some(current) => Some(differs(kind, name, &format!("version {} is not what Git has", current.version))),
         }
     });
     let mut found: Vec<Drift> = changed.collect();
-    let wanted: BTreeSet<Key> = desired.iter().map(Definition::key).collect();
     for (key, current) in deployed.current.iter().filter(|(_, current)| !current.is_archived) {
         found.extend(
-            (!wanted.contains(key)).then(|| differs(current.kind, &key.name, "it is deployed, but not in Git")),
+            desired.find(key).is_none().then(|| differs(current.kind, &key.name, "it is deployed, but not in Git")),
         );
         let overrides = current.hold.iter().flat_map(|hold| &hold.overrides);
         found.extend(overrides.map(|held| Drift::of_override(current.kind, &key.name, held)));

@@ -5,14 +5,14 @@ pub mod assessment;
 pub mod checks;
 pub mod drift;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::drift::{Drift, Hold};
-use crate::definition::load::Definitions;
+use crate::definition::load::{Definitions, Valid};
 use crate::definition::{Body, Content, Definition, Family, Key, Kind, spelling};
 
 /// The newest version of everything that was ever published.
@@ -100,8 +100,9 @@ impl Current {
 impl Deployed {
     /// What would be deployed if these definitions alone had been published.
     pub fn of(definitions: &Definitions) -> Self {
-        let current = |definition: &Definition| Current::new(definition.kind(), 1, definition.content().json);
-        let current = definitions.iter().map(|definition| (definition.key(), current(definition))).collect();
+        let current =
+            |valid: &Valid| (valid.key.clone(), Current::new(valid.definition.kind(), 1, valid.content().json.clone()));
+        let current = definitions.all().par_iter().map(current).collect();
         Self { current, ..Self::default() }
     }
 }
@@ -115,13 +116,11 @@ pub fn plan(desired: &Definitions, deployed: &Deployed, allow_empty: bool) -> Re
         return Err(Refusal::Nothing);
     }
 
-    let definitions: Vec<&Definition> = desired.iter().collect();
     let changes: Vec<_> =
-        definitions.par_iter().map(|definition| change(definition, deployed.current.get(&definition.key()))).collect();
+        desired.all().par_iter().map(|valid| change(valid, deployed.current.get(&valid.key))).collect();
     let mut changes: Vec<Change> = changes.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
 
-    let wanted: BTreeSet<Key> = desired.iter().map(Definition::key).collect();
-    changes.extend(live().filter(|(key, _)| !wanted.contains(key)).map(|(key, current)| Change {
+    changes.extend(live().filter(|(key, _)| desired.find(key).is_none()).map(|(key, current)| Change {
         action: Action::Archive,
         kind: current.kind,
         name: key.name.clone(),
@@ -130,10 +129,8 @@ pub fn plan(desired: &Definitions, deployed: &Deployed, allow_empty: bool) -> Re
         after: None,
     }));
 
-    let is_changed_in_git = |key: &Key, hold: &Hold| {
-        let found = definitions.binary_search_by(|definition| definition.key().cmp(key));
-        found.ok().is_none_or(|index| definitions[index].content().json != hold.in_git)
-    };
+    let is_changed_in_git =
+        |key: &Key, hold: &Hold| desired.find(key).is_none_or(|valid| valid.content().json != hold.in_git);
     let released =
         live().filter(|(key, current)| current.hold.as_ref().is_some_and(|hold| is_changed_in_git(key, hold)));
     let released = released.map(|(key, _)| key.name.clone()).collect();
@@ -149,8 +146,8 @@ pub fn tally(changes: &[Change], is_applied: bool) -> String {
     if changes.is_empty() { "no changes".to_owned() } else { tallies.collect::<Vec<_>>().join(", ") }
 }
 
-fn change(definition: &Definition, current: Option<&Current>) -> Result<Option<Change>, Refusal> {
-    let content = definition.content();
+fn change(valid: &Valid, current: Option<&Current>) -> Result<Option<Change>, Refusal> {
+    let (definition, content) = (&valid.definition, valid.content());
     let action = match current {
         None => Action::Create,
         Some(current) if current.is_archived => Action::Restore,
@@ -171,7 +168,7 @@ fn change(definition: &Definition, current: Option<&Current>) -> Result<Option<C
         name,
         version: current.map_or(1, |current| current.version + 1),
         before: current.map(|current| current.json.clone()),
-        after: Some(content),
+        after: Some(content.clone()),
     }))
 }
 

@@ -1,12 +1,13 @@
+use std::cell::Cell;
 use std::path::{Component, Path, PathBuf};
 
-use git2::{ErrorCode, IndexAddOption, RepositoryInitOptions, Signature, StatusOptions};
+use git2::{ErrorCode, IndexAddOption, Oid, RepositoryInitOptions, Signature, StatusOptions};
 use itertools::Itertools;
 
 use super::merge::{self, Merge};
 use super::remote::{Credentials, PULL_REQUEST, Remote};
 use super::{SourceError, tree};
-use crate::definition::load::Files;
+use crate::definition::load::{Files, Known};
 
 /// A Git repository on disk, or a private copy of a remote one.
 pub struct Repository {
@@ -14,6 +15,8 @@ pub struct Repository {
     remote: Option<Remote>,
     /// The definitions path, from the repository's root, with no `/` at either end.
     pub path: String,
+    /// The commit that was last looked up, and its `last_touch`, which may lie thousands of commits back.
+    last_walk: Cell<Option<(Oid, Oid)>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -29,7 +32,7 @@ impl Repository {
     pub fn open(location: &str, path: &Path, credentials: Credentials) -> Result<Self, SourceError> {
         if Remote::is_url(location) {
             let (remote, git) = Remote::new(location, credentials)?;
-            return Ok(Self { git, remote: Some(remote), path: normalize(path)? });
+            return Ok(Self { git, remote: Some(remote), path: normalize(path)?, last_walk: Cell::default() });
         }
         let folder = Path::new(location)
             .canonicalize()
@@ -40,12 +43,17 @@ impl Repository {
         })?;
         let root = git.workdir().and_then(|root| root.canonicalize().ok());
         let inside = root.and_then(|root| folder.strip_prefix(root).ok().map(Path::to_owned)).unwrap_or_default();
-        Ok(Self { path: normalize(&inside.join(path))?, git, remote: None })
+        Ok(Self { path: normalize(&inside.join(path))?, git, remote: None, last_walk: Cell::default() })
     }
 
     /// The same repository, for use on another thread.
     pub fn second_handle(&self) -> Result<Self, SourceError> {
-        Ok(Self { git: git2::Repository::open(self.git.path())?, remote: self.remote.clone(), path: self.path.clone() })
+        Ok(Self {
+            git: git2::Repository::open(self.git.path())?,
+            remote: self.remote.clone(),
+            path: self.path.clone(),
+            last_walk: self.last_walk.clone(),
+        })
     }
 
     /// Replaces a token that will expire.
@@ -114,8 +122,14 @@ impl Repository {
         while let Ok(parent) = last_touch.parent(0)
             && tree::folder_id(&parent.tree()?, &self.path)? == folder
         {
-            last_touch = parent;
+            last_touch = match self.last_walk.get() {
+                Some((walked, found)) if [last_touch.id(), parent.id()].contains(&walked) => {
+                    self.git.find_commit(found)?
+                }
+                _ => parent,
+            };
         }
+        self.last_walk.set(Some((commit.id(), last_touch.id())));
         let author = String::from_utf8_lossy(last_touch.author().name_bytes()).into_owned();
         Ok(Commit { id: commit.id().to_string(), author, last_touch: last_touch.id().to_string() })
     }
@@ -126,12 +140,13 @@ impl Repository {
         Ok(self.git.merge_base(id(base)?, id("HEAD")?).map_or(base.to_owned(), |common| common.to_string()))
     }
 
-    pub fn files(&self, commit: &Commit) -> Result<Files, SourceError> {
-        tree::read(&self.git, &self.git.revparse_single(&commit.id)?.peel_to_tree()?, &self.path)
+    /// Those that are `known` are only listed.
+    pub fn files(&self, commit: &Commit, known: &Known) -> Result<Files, SourceError> {
+        tree::read(&self.git, &self.git.revparse_single(&commit.id)?.peel_to_tree()?, &self.path, known)
     }
 
     /// The result of merging the commit `head` into `base`. If `head` is not here yet, `reference` is fetched for it.
-    pub fn merge(&self, base: &str, head: &str, reference: &str) -> Result<Merge, SourceError> {
+    pub fn merge(&self, base: &str, head: &str, reference: &str, known: &Known) -> Result<Merge, SourceError> {
         let is_here = || self.git.revparse_single(head).is_ok();
         if let Some(remote) = self.remote.as_ref().filter(|_| !is_here()) {
             match remote.fetch_within(&self.git, &[&format!("+{reference}:{reference}")], PULL_REQUEST) {
@@ -140,7 +155,7 @@ impl Repository {
             }
         }
         if is_here() {
-            merge::merge(&self.git, base, head, &self.path)
+            merge::merge(&self.git, base, head, &self.path, known)
         } else {
             Err(SourceError::NoCommit(head.to_owned()))
         }

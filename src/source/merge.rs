@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use git2::{Commit, IndexConflict, MergeOptions, ObjectType, Oid, Repository};
 
 use super::{SourceError, tree};
-use crate::definition::load::{Files, LARGEST_FILE};
+use crate::definition::load::{Files, Known, LARGEST_FILE};
 
 /// A small commit can name one folder millions of times, and a merge lists every file.
 const MOST_FILES: u64 = 2_000_000;
@@ -20,7 +20,7 @@ pub enum Merge {
     TooLarge(String),
 }
 
-pub fn merge(git: &Repository, base: &str, head: &str, path: &str) -> Result<Merge, SourceError> {
+pub fn merge(git: &Repository, base: &str, head: &str, path: &str, known: &Known) -> Result<Merge, SourceError> {
     // On a handle of its own, whose writes stay in memory: the repository may be someone's working copy.
     let git = Repository::open(git.path())?;
     let objects = git.odb()?;
@@ -50,7 +50,7 @@ pub fn merge(git: &Repository, base: &str, head: &str, path: &str) -> Result<Mer
         }
         git.find_tree(index.write_tree_to(&git)?)?
     };
-    tree::read(&git, &merged, path).map(Merge::Clean)
+    tree::read(&git, &merged, path, known).map(Merge::Clean)
 }
 
 /// The size of each file that `side` has changed since it parted from `other`.

@@ -155,13 +155,13 @@ impl Selection {
             }
         }
         contents.sort_by(|a, b| a.0.cmp(&b.0));
-        Files { contents, diagnostics: self.diagnostics }
+        Files { contents, diagnostics: self.diagnostics, ..Files::default() }
     }
 
     fn refuse(mut self, excess: &str) -> Files {
         self.diagnostics.clear();
         self.report(Severity::Error, ".", format!("{excess}: narrow the path, or use .tallylineignore"));
-        Files { contents: Vec::new(), diagnostics: self.diagnostics }
+        Files { diagnostics: self.diagnostics, ..Files::default() }
     }
 }
 

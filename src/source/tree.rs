@@ -6,7 +6,7 @@ use git2::{ErrorCode, FileMode, ObjectType, Oid, Repository, Tree};
 
 use super::SourceError;
 use super::selection::{Entry, IGNORE_FILE, Selection};
-use crate::definition::load::Files;
+use crate::definition::load::{Files, Known};
 
 /// The id of the folder `path` in a tree, if it is there.
 pub fn folder_id(tree: &Tree, path: &str) -> Result<Option<Oid>, git2::Error> {
@@ -20,7 +20,7 @@ pub fn folder_id(tree: &Tree, path: &str) -> Result<Option<Oid>, git2::Error> {
     }
 }
 
-pub fn read(git: &Repository, tree: &Tree, path: &str) -> Result<Files, SourceError> {
+pub fn read(git: &Repository, tree: &Tree, path: &str, known: &Known) -> Result<Files, SourceError> {
     let Some(root) = folder_id(tree, path)? else { return Ok(Files::default()) };
     let objects = git.odb()?;
     let size = |id: &Oid| objects.read_header(*id).map(|(size, _)| size as u64);
@@ -29,7 +29,7 @@ pub fn read(git: &Repository, tree: &Tree, path: &str) -> Result<Files, SourceEr
         git.find_tree(root)?.get_name(IGNORE_FILE).filter(|it| it.kind() == Some(ObjectType::Blob)).map(|it| it.id());
     let read_rules = || rules.and_then(|id| content(&id).ok()).unwrap_or_default();
     let mut selection = Selection::new(path, rules.as_ref().map_or(Ok(0), size)?, read_rules);
-    let mut files = Vec::new();
+    let (mut files, mut spared) = (Vec::new(), Vec::new());
     let mut folders = vec![(String::new(), root)];
     while let Some((folder, id)) = folders.pop().filter(|_| selection.is_within_limits()) {
         let tree = git.find_tree(id)?;
@@ -43,11 +43,15 @@ pub fn read(git: &Repository, tree: &Tree, path: &str) -> Result<Files, SourceEr
             };
             match selection.takes(&path, kind) {
                 true if kind == Entry::Folder => folders.push((path + "/", entry.id())),
-                true => files.push((path, entry.id())),
+                true => match entry.id().to_string() {
+                    id if known.has(&id) => spared.push(id),
+                    _ => files.push((path, entry.id())),
+                },
                 false => {}
             }
         }
     }
     let cause = |error: git2::Error| error.message().to_owned();
-    Ok(selection.read(files, |id| size(id).map_err(cause), |id, _| content(id).map_err(cause)))
+    let ids = files.iter().map(|(path, id)| (selection.shown(path), id.to_string())).collect();
+    Ok(Files { ids, spared, ..selection.read(files, |id| size(id).map_err(cause), |id, _| content(id).map_err(cause)) })
 }

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use sqlx::{query_as, query_scalar};
 
 use super::{Link, Store, StoreError, overrides, word};
+use crate::definition::load::Known;
 use crate::definition::{Content, Definition, Key, Notifier, Resources, Task};
 use crate::plan::{Current, Deployed};
 
@@ -54,6 +55,14 @@ impl Store {
             current.entry(key).and_modify(|current| current.hold = Some(hold));
         }
         Ok(Deployed { serial, commits: commits(&mut snapshot).await?, current })
+    }
+
+    /// The files that were found valid when they were published, and whose tasks are still as they were.
+    pub async fn known_files(&self, deployed: &Deployed) -> Result<Known, StoreError> {
+        let index: Option<String> =
+            query_scalar("SELECT document FROM file_index").fetch_optional(&mut self.read().await?).await?;
+        let index = index.and_then(|index| serde_json::from_str(&index).ok()).unwrap_or_default();
+        Ok(Known::new(index, |key| Some(&deployed.current.get(key)?.json)))
     }
 
     /// The commit that was last published, and the one that a controller last published.

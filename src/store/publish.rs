@@ -107,6 +107,13 @@ impl Store {
             .execute(&mut *write)
             .await?;
 
+        if is_news {
+            query("DELETE FROM file_index").execute(&mut *write).await?;
+            query("INSERT INTO file_index VALUES ($1)")
+                .bind(serde_json::to_string(&definitions.index())?)
+                .execute(&mut *write)
+                .await?;
+        }
         if !plan.changes.is_empty() {
             let request = serde_json::json!({"commit": commit, "changes": plan.changes.len()});
             audit::add(&mut write, publication.author, "publish", &request, Some(audit::DONE), now).await?;

@@ -231,7 +231,7 @@ fn a_pull_request_is_refused_before_it_is_merged() {
         let head = commit(&project, "refs/pull/1/head", &parting, entry, name);
         let repository =
             Repository::open(project.path("").to_str().unwrap(), ".".as_ref(), Credentials::default()).unwrap();
-        match repository.merge(&base, &head, "refs/pull/1/head").unwrap() {
+        match repository.merge(&base, &head, "refs/pull/1/head", &Default::default()).unwrap() {
             Merge::Clean(_) => "clean".to_owned(),
             Merge::Conflict(_) => "conflict".to_owned(),
             Merge::TooLarge(why) => why,
@@ -255,7 +255,7 @@ fn a_fetch_stops_at_a_file_that_is_huge_once_unpacked() {
     let repository = Repository::open(&url, ".".as_ref(), Credentials::default()).unwrap();
     let base = repository.head_of("main").unwrap().id;
     let head = commit(&project, "refs/pull/1/head", "main", &file(&project, (256 << 20) + 1), "zeros.bin");
-    let merge = repository.merge(&base, &head, "refs/pull/1/head").unwrap();
+    let merge = repository.merge(&base, &head, "refs/pull/1/head", &Default::default()).unwrap();
     assert!(matches!(merge, Merge::TooLarge(why) if why.contains("limit of 256 MiB")));
     project.git(&format!("update-ref refs/heads/main {head}"));
     capped(&project, &format!("plan {url}")).exits(3).says("limit of 256 MiB");

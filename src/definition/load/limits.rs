@@ -1,5 +1,6 @@
 //! What one set of definitions may cost. `docs/limits.md` states these.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The largest definitions file, in bytes.
@@ -11,6 +12,13 @@ pub const MOST_ENVIRONMENTS: usize = 100;
 pub const DEEPEST: usize = 128;
 const MOST_VALUES: usize = 5_000_000;
 const TEXT_PER_VALUE: usize = 25;
+
+/// How much of the limits some definitions take up.
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct Spent {
+    pub values: usize,
+    pub environments: BTreeSet<String>,
+}
 
 /// Counts the keys and values of all files together, those that aliases and templates repeat included.
 #[derive(Default)]
@@ -30,7 +38,11 @@ impl Budget {
     }
 
     pub fn copy(&self) -> Self {
-        Self { spent: self.spent.load(Ordering::Relaxed).into() }
+        Self { spent: self.spent().into() }
+    }
+
+    pub fn spent(&self) -> usize {
+        self.spent.load(Ordering::Relaxed)
     }
 
     pub fn excess(&self) -> Option<String> {

@@ -2,6 +2,7 @@
 
 mod checklist;
 mod expand;
+mod known;
 mod limits;
 mod meaning;
 mod node;
@@ -9,25 +10,27 @@ mod notifying;
 mod recognize;
 mod survey;
 mod text;
+mod valid;
 mod yaml;
 
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fmt::Display;
-use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use self::expand::Templates;
+use self::known::Knots;
+pub use self::known::{Index, Known};
 pub use self::limits::LARGEST_FILE;
-use self::limits::{Budget, MOST_DEFINITIONS, MOST_ENVIRONMENTS};
+use self::limits::{Budget, MOST_DEFINITIONS, MOST_ENVIRONMENTS, Spent};
 use self::meaning::{Fault, Neighbours};
 use self::node::{Node, Position};
 use self::text::{Report, Text};
+pub use self::valid::{Definitions, Valid};
 use super::diagnostic::MOST_REPORTED;
-use super::{Definition, Diagnostic, Family, Key, Kind, Resources, Severity, Task, schema};
+use super::{Definition, Diagnostic, Family, Key, Kind, Resources, Severity, schema};
 use crate::sql::closest;
 
 /// The files below a definitions path, as a source found them.
@@ -37,6 +40,10 @@ pub struct Files {
     pub contents: Vec<(String, Vec<u8>)>,
     /// About files that could not be read.
     pub diagnostics: Vec<Diagnostic>,
+    /// For a commit, the id of each of these files, by its path.
+    pub ids: HashMap<String, String>,
+    /// The ids of the files that were not read, since they are [`Known`].
+    pub spared: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -53,14 +60,6 @@ pub struct Loaded {
     pub documents: usize,
     pub diagnostics: Vec<Diagnostic>,
     pub definitions: Option<Definitions>,
-}
-
-/// A set of definitions that is valid as a whole.
-#[derive(Debug, Default)]
-pub struct Definitions {
-    entries: Vec<Entry>,
-    resources: Resources,
-    texts: Vec<Text>,
 }
 
 /// One of our documents, as it was written.
@@ -80,7 +79,7 @@ struct Entry {
 }
 
 pub fn load(files: Files, options: &Options) -> Loaded {
-    load_within_limits(files, options).unwrap_or_else(|excess| {
+    load_within_limits(files, options, Spent::default()).unwrap_or_else(|excess| {
         let message = format!("{excess}: split them between paths, or use .tallylineignore");
         Loaded {
             documents: 0,
@@ -91,13 +90,15 @@ pub fn load(files: Files, options: &Options) -> Loaded {
 }
 
 /// Fails with the limit that the files pass together. What else is wrong with them would depend on where reading stopped.
-fn load_within_limits(files: Files, options: &Options) -> Result<Loaded, String> {
-    let Files { contents, mut diagnostics } = files;
+fn load_within_limits(files: Files, options: &Options, before: Spent) -> Result<Loaded, String> {
+    let Files { contents, mut diagnostics, mut ids, .. } = files;
+    let ids: Vec<Option<String>> = contents.iter().map(|(path, _)| ids.remove(path)).collect();
     let (texts, undecodable): (Vec<Text>, Vec<_>) =
         contents.into_par_iter().map(|(path, bytes)| decode(path, &bytes)).unzip();
     diagnostics.extend(undecodable.into_iter().flatten());
 
     let budget = Budget::default();
+    budget.spend(before.values);
     let (written, faults): (Vec<_>, Vec<_>) =
         (0..texts.len()).into_par_iter().map(|file| read(&texts, file, &budget)).unzip();
     budget.excess().map_or(Ok(()), Err)?;
@@ -110,26 +111,44 @@ fn load_within_limits(files: Files, options: &Options) -> Result<Loaded, String>
         written.iter().filter_map(|document| document.root.find("/spec/environments")).flat_map(Node::entries);
     let mut others: BTreeSet<Option<String>> = environments.map(|(name, _)| Some(name.clone())).chain([None]).collect();
     let documents = written.len();
+    let mut spent =
+        Spent { values: 0, environments: &before.environments | &others.iter().flatten().cloned().collect() };
     if documents > MOST_DEFINITIONS {
         return Err(format!("there are more than the limit of {MOST_DEFINITIONS} definitions"));
-    } else if others.iter().flatten().count() > MOST_ENVIRONMENTS {
+    } else if spent.environments.len() > MOST_ENVIRONMENTS {
         return Err(format!("the definitions name more than the limit of {MOST_ENVIRONMENTS} environments"));
     }
     others.remove(&options.environment);
-    let pass = || Pass { texts: &texts, options, is_complete, budget: budget.copy() };
+    let mut knots = Knots::default();
+    let mut pass = |written, environment: Option<&str>, diagnostics: &mut Vec<Diagnostic>| {
+        let pass = Pass { texts: &texts, options, is_complete, budget: budget.copy() };
+        let entries = pass.expand_all(written, environment, diagnostics, &mut knots);
+        spent.values = spent.values.max(pass.budget.spent());
+        entries
+    };
     for environment in &others {
         let copies = written.iter().map(|document| Written { root: document.root.clone(), ..*document }).collect();
-        pass().expand_all(copies, environment.as_deref(), &mut diagnostics)?;
+        pass(copies, environment.as_deref(), &mut diagnostics)?;
         // Most errors are the same in every environment.
         diagnostics.sort();
         diagnostics.dedup();
     }
-    let entries = pass().expand_all(written, options.environment.as_deref(), &mut diagnostics)?;
+    let entries = pass(written, options.environment.as_deref(), &mut diagnostics)?;
 
     diagnostics.sort();
     diagnostics.dedup();
-    let definitions = (!diagnostics.iter().any(Diagnostic::is_error)).then(|| Definitions::new(entries, texts));
-    Ok(Loaded { documents, diagnostics, definitions })
+    if diagnostics.iter().any(Diagnostic::is_error) {
+        return Ok(Loaded { documents, diagnostics, definitions: None });
+    }
+    let warned: HashSet<&str> = diagnostics.iter().map(|warning| warning.file.as_str()).collect();
+    knots.tied.extend((0..texts.len()).filter(|file| warned.contains(texts[*file].path.as_str())));
+    let keys = entries.iter().filter_map(|entry| Some((entry.start.file, entry.key.as_ref()?)));
+    let (ties, resources) = (knots.ties(&ids, keys, options, spent), resources_of(&entries));
+    let valid =
+        entries.into_iter().filter_map(|entry| Some(Valid::written(entry.definition?, entry.root, entry.start)));
+    let mut valid: Vec<Valid> = valid.collect();
+    valid.par_sort_unstable_by(|a, b| a.key.cmp(&b.key));
+    Ok(Loaded { documents, diagnostics, definitions: Some(Definitions { valid, resources, texts, ties }) })
 }
 
 /// One YAML value, read as it would be in a file.
@@ -189,6 +208,7 @@ impl Pass<'_> {
         written: Vec<Written>,
         environment: Option<&str>,
         diagnostics: &mut Vec<Diagnostic>,
+        knots: &mut Knots,
     ) -> Result<Vec<Entry>, String> {
         let mut expand = |documents: Vec<Written>, templates: &Templates| {
             let (entries, found): (Vec<Entry>, Vec<_>) =
@@ -203,7 +223,7 @@ impl Pass<'_> {
         let others = expand(others, &templates);
         entries.extend(others);
         self.budget.excess().map_or(Ok(()), Err)?;
-        diagnostics.extend(self.check_together(&entries));
+        diagnostics.extend(self.check_together(&entries, knots));
         Ok(entries)
     }
 
@@ -233,7 +253,7 @@ impl Pass<'_> {
         (Entry { key, root, start, definition: typed.and_then(Result::ok) }, report.diagnostics)
     }
 
-    fn check_together(&self, entries: &[Entry]) -> Vec<Diagnostic> {
+    fn check_together(&self, entries: &[Entry], knots: &mut Knots) -> Vec<Diagnostic> {
         let neighbours = Neighbours {
             resources: named(entries, Family::Resource, |entry| entry.definition.as_ref()?.as_resource()),
             tasks: named(entries, Family::Task, |entry| entry.definition.as_ref()?.as_task()),
@@ -272,7 +292,18 @@ impl Pass<'_> {
 
         let resources = resources_of(entries);
         let tasks = neighbours.tasks.par_iter().filter_map(|(name, task)| Some((*name, (*task)?.upstream(&resources))));
-        for (name, fault) in meaning::cycles(tasks.filter(|(_, upstream)| !upstream.is_empty()).collect()) {
+        let readers: Vec<_> = tasks.filter(|(_, upstream)| !upstream.is_empty()).collect();
+        let reader_names: HashSet<&str> = readers.iter().map(|(name, _)| *name).collect();
+        for entry in entries {
+            match entry.definition.as_ref().and_then(Definition::as_task) {
+                None => knots.context.insert(entry.start.file),
+                Some(task) if reader_names.contains(task.name()) || !task.exports().is_empty() => {
+                    knots.tied.insert(entry.start.file)
+                }
+                Some(_) => continue,
+            };
+        }
+        for (name, fault) in meaning::cycles(readers.into_iter().collect()) {
             diagnostics
                 .extend(first.get(&Key::new(Family::Task, &name)).map(|entry| entry.diagnose(self.texts, &fault)));
         }
@@ -331,40 +362,11 @@ fn unknown_name<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a 
 
 impl Entry {
     fn diagnose(&self, texts: &[Text], fault: &Fault) -> Diagnostic {
-        let at = self.root.locate(&format!("/spec{}", fault.at), true).unwrap_or(self.start);
-        texts[at.file].diagnostic(fault.severity, at.offset, &fault.message)
+        diagnose(&self.root, self.start, texts, fault)
     }
 }
 
-impl Definitions {
-    fn new(mut entries: Vec<Entry>, texts: Vec<Text>) -> Self {
-        entries.sort_by(|a, b| a.key.cmp(&b.key));
-        Self { resources: resources_of(&entries), entries, texts }
-    }
-
-    /// Resources, then Notifiers, Templates and tasks, each by name.
-    pub fn iter(&self) -> impl Iterator<Item = &Definition> {
-        self.entries.iter().filter_map(|entry| entry.definition.as_ref())
-    }
-
-    pub fn tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
-        self.iter().filter_map(Definition::as_task)
-    }
-
-    pub fn resources(&self) -> &Resources {
-        &self.resources
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
-    }
-
-    /// An error at a JSON pointer from a definition's `spec`.
-    pub fn error_at(&self, key: &Key, at: &str, message: impl Display) -> Diagnostic {
-        let fault = Fault { severity: Severity::Error, at: at.to_owned(), message: message.to_string() };
-        match self.entries.binary_search_by(|entry| entry.key.as_ref().cmp(&Some(key))) {
-            Ok(index) => self.entries[index].diagnose(&self.texts, &fault),
-            Err(_) => Diagnostic::of_file(Severity::Error, &key.name, fault.message),
-        }
-    }
+fn diagnose(root: &Node, start: Position, texts: &[Text], fault: &Fault) -> Diagnostic {
+    let at = root.locate(&format!("/spec{}", fault.at), true).unwrap_or(start);
+    texts[at.file].diagnostic(fault.severity, at.offset, &fault.message)
 }

@@ -257,3 +257,89 @@ fn tasks_cannot_wait_on_each_other() {
     let said = said(&[reading("a", "b"), reading("b", "a"), reading("c", "a")].concat());
     assert!(said.len() == 2 && said.iter().all(|message| message.contains("`a`, `b` form a cycle")), "{said:?}");
 }
+
+/// Files as a commit gives them. A file's id is the hash of its text.
+fn commit(files: &[String], known: &Known) -> Files {
+    let mut listed = Files::default();
+    for (number, text) in files.iter().enumerate() {
+        let (path, id) = (format!("{number}.yaml"), crate::definition::Content::hash_of(text));
+        if known.has(&id) {
+            listed.spared.push(id);
+        } else {
+            listed.ids.insert(path.clone(), id);
+            listed.contents.push((path, text.clone().into()));
+        }
+    }
+    listed
+}
+
+#[test]
+fn sparing_known_files_never_changes_what_a_commit_means() {
+    let document = |kind: &str, name: &str, spec: &str| {
+        format!("---\n{{apiVersion: tallyline/v1, kind: {kind}, metadata: {{name: {name}}}, spec: {{{spec}}}}}\n")
+    };
+    let task = |name: &str, sql: &str, more: &str| {
+        document(
+            "DataCheck",
+            name,
+            &format!("resourceId: db, {more} checks: [{{name: c, sql: '{sql}', expected: 1, variable: n}}]"),
+        )
+    };
+    let template =
+        |retries| document("Template", "usual", &format!("kind: DataCheck, properties: {{retries: {retries}}}"));
+    let reads_in_production =
+        "environments: {production: {checks: [{name: c, sql: 'SELECT ${tasks.b.n}', expected: 1}]}},";
+    // What each file may hold.
+    let choices = [
+        vec![
+            document("Resource", "db", "type: sqlite, path: a.db"),
+            document("Resource", "db", "type: files, path: a"),
+            String::new(),
+        ],
+        vec![template(1), template(2), String::new()],
+        vec![
+            task("a", "SELECT 1", ""),
+            task("a", "SELECT ${tasks.b.n}", ""),
+            task("a", "SELECT 1", reads_in_production),
+            task("a", "SELECT 1", "template: usual,"),
+        ],
+        vec![
+            task("b", "SELECT 1", "handlers: [{type: VARIABLE}],"),
+            task("b", "SELECT 1", ""),
+            task("b", "SELECT ${tasks.a.n}", ""),
+            String::new(),
+        ],
+        vec![
+            task("c", "SELECT 1", "") + &task("d", "SELECT 2", ""),
+            task("c", "SELECT 3", ""),
+            task("c", "DELETE FROM t", ""),
+        ],
+        vec![String::new(), task("d", "SELECT 2", ""), task("a", "SELECT 1", ""), "another: tool\n".to_owned()],
+    ];
+    let meaning = |loaded: &Loaded| {
+        let contents =
+            loaded.definitions.as_ref().map(|found| found.iter().map(|it| it.content().json).collect::<Vec<_>>());
+        (loaded.documents, loaded.diagnostics.clone(), contents)
+    };
+    let (mut random, options) = (fastrand::Rng::with_seed(9), Options::default());
+    let (mut files, mut known, mut spared): (Vec<String>, _, _) =
+        (choices.iter().map(|it| it[0].clone()).collect(), Known::default(), 0);
+    for _ in 0..600 {
+        let (mut edited, at) = (files.clone(), random.usize(..choices.len()));
+        edited[at] = random.choice(&choices[at]).unwrap().clone();
+        let (whole, listed) = (load(commit(&edited, &Known::default()), &options), commit(&edited, &known));
+        let has_spared = !listed.spared.is_empty();
+        let quick =
+            known.load(listed, &options).inspect(|quick| assert_eq!(meaning(quick), meaning(&whole), "{edited:#?}"));
+        spared += usize::from(has_spared && quick.is_some());
+        if let Some(valid) = quick.unwrap_or(whole).definitions {
+            // One time in five, the store holds something else under a task's name.
+            let tampered = (random.u8(..5) == 0)
+                .then(|| valid.tasks().next().map(|task| Key::new(Family::Task, task.name())))
+                .flatten();
+            let stored = |key: &Key| Some(valid.find(tampered.as_ref().unwrap_or(key))?.content().json.as_str());
+            (files, known) = (edited, Known::new(valid.index(), stored));
+        }
+    }
+    assert!(spared > 100, "{spared}");
+}

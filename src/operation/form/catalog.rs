@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use crate::datastore::{Access, Datastores, Limits};
+use crate::datastore::{Access, Datastores, Limits, Typed};
 use crate::definition::Resource;
 
 /// Someone is waiting, and can type the name instead.
@@ -33,7 +33,7 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn new(access: Access) -> Self {
-        Self { access: Access { plans_only: true, ..access }, remembered: Mutex::default() }
+        Self { access: Access { typed: Typed::ByTheStart, ..access }, remembered: Mutex::default() }
     }
 
     pub async fn offers(&self, resource: &Arc<Resource>, table: Option<&str>, cancel: &CancellationToken) -> Offers {

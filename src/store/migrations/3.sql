@@ -5,17 +5,7 @@ CREATE TABLE tokens (
     role TEXT NOT NULL,
     created_by TEXT NOT NULL,
     created_at BIGINT NOT NULL,
-    expires_at BIGINT,
-    forge_login TEXT
-);
-
--- Who saved which content through the form. `pull` is NULL until the forge has opened it.
-CREATE TABLE saved_forms (
-    branch TEXT PRIMARY KEY,
-    forge TEXT NOT NULL,
-    pull BIGINT,
-    hash TEXT NOT NULL,
-    forge_login TEXT
+    expires_at BIGINT
 );
 
 -- A browser's sign-in. It holds only while its token does.

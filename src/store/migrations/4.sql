@@ -37,3 +37,17 @@ ALTER TABLE store ADD COLUMN wakes BIGINT NOT NULL DEFAULT 0;
 -- Whether the store's file lay inside the repository, so that the two move together.
 ALTER TABLE store ADD COLUMN is_inside BIGINT NOT NULL DEFAULT 0;
 UPDATE store SET is_inside = 1 WHERE repository = '.';
+
+-- One row at most: which files of the published commit need not be read again. It can be deleted at any time.
+CREATE TABLE file_index (document TEXT NOT NULL);
+
+ALTER TABLE tokens ADD COLUMN forge_login TEXT;
+
+-- Who saved which content through the form. `pull` is NULL until the forge has opened it.
+CREATE TABLE saved_forms (
+    branch TEXT PRIMARY KEY,
+    forge TEXT NOT NULL,
+    pull BIGINT,
+    hash TEXT NOT NULL,
+    forge_login TEXT
+);

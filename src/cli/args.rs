@@ -33,7 +33,7 @@ pub struct Cli {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Options of every command")]
+#[command(next_help_heading = "Common options")]
 pub struct Global {
     /// How results are printed
     #[arg(long, global = true, env = "TALLYLINE_FORMAT", default_value = "text")]

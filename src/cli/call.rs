@@ -1,6 +1,7 @@
 //! Makes a call on the state store, or with `--server` on a controller. The commands don't know which.
 
 use super::Session;
+use super::output::print_aside;
 use super::state::{user_name, with_store};
 use crate::operation::Error;
 use crate::operation::calls::{Call, Caller};
@@ -18,7 +19,15 @@ impl Session {
         }
         let caller =
             Caller { name: name.unwrap_or_else(user_name), role: Role::Admin, forge_login: None, has_store: true };
-        with_store(self, async |store| caller.call(call, store).await).await
+        with_store(self, async |store| {
+            let reply = caller.call(call, store).await?;
+            // An empty list from a mistyped `--state` must not read as "all is well".
+            if store.is_none() {
+                print_aside(&format!("There is no state store at {}.\n", self.state));
+            }
+            Ok(reply)
+        })
+        .await
     }
 }
 

@@ -4,7 +4,7 @@ use clap::Subcommand;
 
 use super::output::Output;
 use super::progress::Progress;
-use super::state::{unpublished, with_store};
+use super::state::unpublished;
 use super::{Exit, Session};
 use crate::operation::Error;
 use crate::outcome::status::count;
@@ -23,13 +23,7 @@ pub enum StateCommand {
 pub async fn state(StateCommand::Copy { to }: StateCommand, session: &Session) -> Result<Exit, Error> {
     let to: Location = to.parse().map_err(Error::Usage)?;
     let progress = Progress::start("Copying", None);
-    let copy = with_store(session, async |source| {
-        let (source, target) = (source.ok_or_else(|| unpublished(session))?, Store::create(&to).await?);
-        let copied = source.copy_to(&target).await;
-        target.close().await;
-        Ok(copied?)
-    });
-    let copied = copy.await?;
+    let copied = Store::copy(&session.state, &to).await?.ok_or_else(|| unpublished(session))?;
     drop(progress);
     let rows = |table, noun| count(copied.0.get(table).copied().unwrap_or(0), noun);
     Output::Copy { to: &to.to_string(), rows: &copied }.print(session.format, || {

@@ -49,7 +49,7 @@ pub struct Which {
     #[arg(long, value_name = "N")]
     id: Option<i64>,
     /// Who is reviewing [default: the system's user name]
-    #[arg(long, env = "TALLYLINE_REVIEWER", value_name = "NAME")]
+    #[arg(long, visible_alias = "by", env = "TALLYLINE_REVIEWER", value_name = "NAME")]
     reviewer: Option<String>,
 }
 

@@ -142,6 +142,7 @@ pub(super) fn user_name() -> String {
     ["USER", "USERNAME", "LOGNAME"]
         .iter()
         .find_map(|name| std::env::var(name).ok())
+        .or_else(|| whoami::username().ok())
         .unwrap_or_else(|| "unknown".to_owned())
 }
 
@@ -150,11 +151,12 @@ pub(super) fn unpublished(session: &Session) -> Error {
 }
 
 pub async fn tasks(filters: Filters, session: &Session) -> Result<Exit, Error> {
+    let is_filtered = !filters.tags.is_empty() || !filters.owners.is_empty();
     let tasks = session
         .call(ListTasks { tag: filters.tags, owner: filters.owners, limit: Some(u32::MAX), ..ListTasks::default() })
         .await?
         .tasks;
-    Output::Tasks { tasks: &tasks }.print(session.format, || report::history::tasks(&tasks));
+    Output::Tasks { tasks: &tasks }.print(session.format, || report::history::tasks(&tasks, is_filtered));
     Ok(Exit::Fine)
 }
 

@@ -25,6 +25,7 @@ use crate::source;
 use crate::store::{Store, StoreError};
 
 const OVERDUE_REVIEW: Duration = Duration::from_secs(20);
+const SEARCH_REST_PER_TASK: Duration = Duration::from_millis(200);
 const LONGEST_BETWEEN_EXPIRIES: Duration = Duration::from_secs(600);
 
 impl Controller {
@@ -46,21 +47,21 @@ impl Controller {
         let assessing = posting.forge.clone().filter(|_| wants_pulls).map(|forge| {
             let style = CommentStyle { environment: environment.clone(), publishes_values: posting.publishes_values };
             let setting = Setting { target: target.clone(), store: store.clone(), access: access.clone(), style };
-            tokio::spawn(Pulls::new(Git::new(for_pulls, Some(forge.clone())), forge, setting, end.clone()).run(base))
+            term.spawn(Pulls::new(Git::new(for_pulls, Some(forge.clone())), forge, setting, end.clone()).run(base))
         });
         let links = Links { public_url: public_url.clone(), repository: repository_page(&repository.name()) };
         let secrets = access.secrets.clone();
         let courier = Courier { store: self.store.clone(), secrets, environment: environment.clone(), links };
-        let notifying = tokio::spawn(courier.run(end.clone()));
+        let notifying = term.spawn(courier.run(end.clone()));
         let moved = term.look_again.clone();
         let watch =
             repository.git_folder().map(|folder| source::watch(&folder, move || moved.notify_one())).transpose();
         let _watch = watch.inspect_err(|error| tracing::warn!("commits are noticed only at each interval: {error}"));
         let git = Git::new(for_branch, posting.forge.clone());
         let reconciler = Reconciler::new(git, branch.clone(), target, store.clone(), self.heals, announce);
-        let reconciling = tokio::spawn(reconciler.run(*interval, term.look_again.clone(), end.clone()));
+        let reconciling = term.spawn(reconciler.run(*interval, term.look_again.clone(), end.clone()));
         let datastores = term.worker.datastores.clone();
-        let inspecting = tokio::spawn(watch_for_missing_names(store.clone(), datastores, *interval, end.clone()));
+        let inspecting = term.spawn(watch_for_missing_names(store.clone(), datastores, *interval, end.clone()));
 
         let outbox = Outbox {
             store: &store,
@@ -119,18 +120,17 @@ async fn watch_for_missing_names(
     interval: Duration,
     stop: CancellationToken,
 ) {
-    let look = async || -> Result<(), StoreError> {
+    let look = async || -> Result<usize, StoreError> {
         let deployment = store.deployment().await?;
         let found = drift::missing_names(&deployment, &datastores, &stop).await;
         let unchecked: Vec<&str> = found.unchecked.iter().map(|task| task.name.as_str()).collect();
-        store.note_missing(deployment.serial, &found.drift, &unchecked, Timestamp::now()).await
+        store.note_missing(deployment.serial, &found.drift, &unchecked, Timestamp::now()).await?;
+        Ok(deployment.tasks.len())
     };
     let mut pause = interval;
     while stop.run_until_cancelled(sleep(pause)).await.is_some() {
         let started = Instant::now();
-        if let Err(error) = look().await {
-            tracing::error!("{error}");
-        }
-        pause = interval.max(rest_after(started));
+        let tasks = look().await.inspect_err(|error| tracing::error!("{error}")).unwrap_or(0);
+        pause = interval.max(rest_after(started, tasks, SEARCH_REST_PER_TASK));
     }
 }

@@ -97,7 +97,10 @@ impl Controller {
                 Err(StoreError::LeaseLost) if led.is_ok() => tracing::warn!("{}", StoreError::LeaseLost),
                 worked => {
                     let retired = timeout(GRACE, self.store.retire(&id)).await.unwrap_or(Ok(()));
-                    return led.and(Ok(worked.and(retired)?));
+                    led.and(Ok(worked.and(retired)?))?;
+                    let crashed =
+                        || Error::Environment("one of the controller's loops has crashed: see the log".to_owned());
+                    return stop.is_cancelled().then_some(()).ok_or_else(crashed);
                 }
             }
             last = Some(id);
@@ -153,6 +156,15 @@ impl Controller {
 }
 
 impl Term<'_> {
+    /// A loop that panics ends the term, or its work would go undone while the controller seemed well.
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> tokio::task::JoinHandle<()> {
+        let then = self.end.clone().drop_guard();
+        tokio::spawn(async move {
+            work.await;
+            drop(then);
+        })
+    }
+
     async fn wait_to_lead(&self) {
         let mut outlook = self.worker.outlook.subscribe();
         let first = outlook.wait_for(Option::is_some).await.ok().and_then(|first| first.clone());
@@ -176,8 +188,9 @@ fn leads(outlook: &Outlook) -> bool {
 }
 
 /// A search for drift grows with the number of tasks, and must stay a small share of the work at any `--interval`.
-fn rest_after(started: Instant) -> Duration {
-    Duration::from_secs(600).min(started.elapsed() * 200)
+fn rest_after(started: Instant, tasks: usize, per_task: Duration) -> Duration {
+    let by_time = Duration::from_secs(600).min(started.elapsed() * 30);
+    by_time.max(Duration::from_secs(3_600).min(per_task * tasks as u32))
 }
 
 fn log(run: &Run) {

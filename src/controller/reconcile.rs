@@ -19,6 +19,7 @@ use crate::source::Commit;
 use crate::store::Store;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
+const AUDIT_REST_PER_TASK: Duration = Duration::from_millis(30);
 const MOST_LOGGED: usize = 20;
 
 pub struct Reconciler {
@@ -78,21 +79,22 @@ impl Reconciler {
         };
         let followed = self.branch.get_or_init(|| branch.clone()).clone();
         let commit = self.git.with(move |repository| Ok(repository.head_of(&followed)?)).await?;
-        let base = Base { branch, commit: commit.id.clone() };
+        let head = commit.id.clone();
         let serial = self.store.serial().await?;
         let is_settled = self.settled == Some((commit.id.clone(), serial));
         if !is_settled {
             self.settle(commit, serial).await?;
         }
-        self.announce.send_replace(Some(base));
+        self.announce.send_replace(Some(Base { branch, commit: head.clone() }));
 
         if let Some(desired) = self.last_good.clone().filter(|_| is_settled && Instant::now() >= self.next_audit)
             // Another controller may have published a later commit than the last good one that we saw.
             && self.store.commits().await?.contains(&desired.commit.id)
         {
             let started = Instant::now();
-            self.follow(&desired).await?;
-            self.next_audit = Instant::now() + rest_after(started);
+            self.follow(&desired, &head).await?;
+            self.next_audit =
+                Instant::now() + rest_after(started, desired.definitions.all().len(), AUDIT_REST_PER_TASK);
         }
         Ok(())
     }
@@ -131,12 +133,12 @@ impl Reconciler {
                 Arc::new(desired)
             }
         };
-        self.follow(&desired).await
+        self.follow(&desired, &desired.commit.id).await
     }
 
     /// Returns the store's serial afterwards.
-    async fn follow(&mut self, desired: &Arc<Desired>) -> Result<i64, Error> {
-        let followed = self.target.follow(desired, &self.store, self.heals).await?;
+    async fn follow(&mut self, desired: &Arc<Desired>, head: &str) -> Result<i64, Error> {
+        let followed = self.target.follow(desired, head, &self.store, self.heals).await?;
         let is_new = self.last_good.replace(desired.clone()).is_none_or(|last| last.commit != desired.commit);
         let plan = match followed {
             Followed::Published(plan) => plan,

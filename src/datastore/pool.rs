@@ -260,7 +260,10 @@ impl Datastore {
             }
         }
         // Those who queued behind a failed attempt share its answer, instead of each waiting for their own.
-        if let Some((_, refusal)) = lock(&self.last_refusal).clone().filter(|(when, _)| *when > asked) {
+        // Work beside the runs is all one queue.
+        if let Some((_, refusal)) =
+            lock(&self.last_refusal).clone().filter(|(when, _)| *when > asked || self.turn.is_some())
+        {
             return Err(refusal);
         }
         let open = self

@@ -102,8 +102,9 @@ pub async fn stream_lists(mut queries: Vec<ListQuery>, limits: &Limits) -> Resul
     faults.min_by_key(|fault| *fault == DatastoreError::Cancelled).map_or(Ok(()), Err)
 }
 
-/// How long a connection to one datastore is kept idle for the sake of another's.
-const HOLD_WHILE_WAITING: Duration = Duration::from_millis(200);
+/// How long a connection to one datastore is kept idle for the sake of another's. It grows, for two that are both busy.
+const FIRST_HOLD: Duration = Duration::from_millis(200);
+const LONGEST_HOLD: Duration = Duration::from_secs(3);
 
 /// A seat for each query, or one for both where there is no more, and then the places among the paced.
 async fn reserve(queries: &[ListQuery]) -> (Vec<Seat>, Vec<Seat>) {
@@ -112,17 +113,17 @@ async fn reserve(queries: &[ListQuery]) -> (Vec<Seat>, Vec<Seat>) {
         [left, right] if !Arc::ptr_eq(&left.seats, &right.seats) => {
             let take = async |pool: &Pool| (pool.paced_seats.take(1).await, pool.seats.take(1).await);
             // Waiting for each in turn keeps a slow datastore from tying up the other's connections.
-            let (mut first, mut second) = (left, right);
+            let (mut first, mut second, mut hold) = (left, right, FIRST_HOLD);
             loop {
                 let (paced, mut seats) = take(first).await;
-                if let Ok((also_paced, more)) = timeout(HOLD_WHILE_WAITING, take(second)).await {
+                if let Ok((also_paced, more)) = timeout(hold, take(second)).await {
                     seats.extend(more);
                     if Arc::ptr_eq(first, right) {
                         seats.reverse();
                     }
                     return (seats, paced.into_iter().chain(also_paced).collect());
                 }
-                (first, second) = (second, first);
+                (first, second, hold) = (second, first, LONGEST_HOLD.min(hold * 2));
             }
         }
         [only, ..] => (only.seats.take(queries.len() as u32).await, Vec::new()),

@@ -129,28 +129,29 @@ impl Target {
 
     /// Publishes the commit. Returns the plan that was applied, with the store's serial after it.
     pub async fn apply(&self, desired: &Desired, plan: Plan, store: &Store) -> Result<Plan, Error> {
-        self.publish(plan, desired, store, false).await
+        self.publish(plan, desired, store, None).await
     }
 
-    /// Publishes the head of a controller's branch. Once that is done, only healing can be left to do.
-    pub async fn follow(&self, desired: &Desired, store: &Store, heals: bool) -> Result<Followed, Error> {
+    /// Publishes the last valid commit of a controller's branch, which is at `head`. Once that is done, only healing can be left to do.
+    pub async fn follow(&self, desired: &Desired, head: &str, store: &Store, heals: bool) -> Result<Followed, Error> {
         let was_published = store.commits().await?.contains(&desired.commit.id);
         let plan = self.plan(desired, self.deployed(Some(store)).await?)?;
         if !heals && was_published && !plan.healed.is_empty() {
-            store.note_unhealed(&desired.commit.id, &plan.healed, Timestamp::now()).await?;
+            store.note_unhealed(&desired.commit.id, desired.commit.id == head, &plan.healed, Timestamp::now()).await?;
             return Ok(Followed::Unhealed { serial: plan.serial });
         }
-        self.publish(plan, desired, store, true).await.map(Followed::Published)
+        self.publish(plan, desired, store, Some(head)).await.map(Followed::Published)
     }
 
-    async fn publish(&self, plan: Plan, desired: &Desired, store: &Store, is_followed: bool) -> Result<Plan, Error> {
+    async fn publish(&self, plan: Plan, desired: &Desired, store: &Store, head: Option<&str>) -> Result<Plan, Error> {
         let data_root = self.data_root.as_ref().map(|root| root.to_string_lossy());
         let publication = Publication {
             plan: &plan,
             definitions: &desired.definitions,
             home: &self.home,
             adopt: self.adopt,
-            is_followed,
+            is_followed: head.is_some(),
+            is_head: head.is_none_or(|head| head == desired.commit.id),
             commit: &desired.commit.id,
             author: &desired.commit.author,
             results_commit: &desired.commit.last_touch,

@@ -59,11 +59,21 @@ pub async fn find(
 pub async fn missing_names(deployment: &Deployment, datastores: &Datastores, cancel: &CancellationToken) -> Findings {
     let (datastores, resources) = (datastores.for_planning(), &deployment.resources);
     let tasks = deployment.tasks.values().map(|published| &published.task);
-    let tries = tasks
-        .filter(|task| should_have_its_tables(task, resources))
-        .map(async |task| (task, check::try_queries(&planning_job(task, resources), &datastores, cancel).await));
+    // One task at a time on each, so that neither memory nor a slow datastore adds up.
+    let groups =
+        tasks.filter(|task| should_have_its_tables(task, resources)).into_group_map_by(|task| task.resource_names());
+    let tries = groups.into_values().map(async |tasks| {
+        let mut faulty = Vec::new();
+        for task in tasks {
+            let faults = check::try_queries(&planning_job(task, resources), &datastores, cancel).await;
+            faulty.extend((!faults.is_empty()).then_some((task, faults)));
+        }
+        faulty
+    });
     let mut findings = Findings::default();
-    for (task, faults) in futures::future::join_all(tries).await {
+    for (task, faults) in
+        futures::future::join_all(tries).await.into_iter().flatten().sorted_by_key(|(task, _)| task.name())
+    {
         let name = task.name().to_owned();
         let missing = faults.iter().filter_map(|(_, message)| unknown_name(message)).unique().collect_vec();
         if !missing.is_empty() {

@@ -15,14 +15,17 @@ pub(super) fn when(time: Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M:%SZ").to_string()
 }
 
-pub fn tasks(tasks: &[TaskRow]) -> String {
-    if tasks.is_empty() {
+pub fn tasks(tasks: &[TaskRow], is_filtered: bool) -> String {
+    if tasks.is_empty() && is_filtered {
+        return "No published task has that tag or owner.\n".to_owned();
+    } else if tasks.is_empty() {
         return "No tasks. `tallyline apply` or `tallyline serve` publishes them.\n".to_owned();
     }
     let row = |task: &TaskRow| {
         let verdict = match (task.verdict, task.failed_period_ends.first()) {
             _ if task.suspended => (RED, "suspended".to_owned()),
             _ if task.overdue => (RED, "overdue".to_owned()),
+            (None, None) if task.in_review => (of_verdict(None), "awaiting review".to_owned()),
             (_, Some(end)) => (RED, format!("failed for the period up to {end}")),
             (verdict, None) => (of_verdict(verdict), verdict.as_ref().map_or("no run yet".to_owned(), spelling)),
         };

@@ -106,6 +106,7 @@ fn check_line(check: &CheckResult) -> Vec<(anstyle::Style, String)> {
             format!("{}: {message}", spelling(&check.outcome))
         }
         (Some(message), _) => message.clone(),
+        (None, Some(rows)) if check.outcome != Outcome::Match => format!("{} of {}", check.actual, count(rows, "row")),
         (None, Some(rows)) => count(rows, "row"),
         (None, None) => Value::from_json(&check.actual).quoted(),
     };

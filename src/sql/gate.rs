@@ -34,6 +34,10 @@ pub fn admit(sql: &str, role: Role, dialect: Dialect) -> Result<(), SqlError> {
     refuse_dangerous_tokens(&tokens, dialect)?;
     match role {
         Role::Query => admit_query(&tokens, dialect),
+        // `"n" IS NOT NULL` would hold for every row there, and test the column on every other engine.
+        _ if dialect == Dialect::MySql && tokens.iter().any(|token| token.text.starts_with('"')) => {
+            Err(SqlError::DoubleQuotes)
+        }
         Role::Expression | Role::Aggregation => admit_expression(&tokens, role, dialect),
     }
 }

@@ -32,6 +32,8 @@ pub enum SqlError {
     Writes(&'static str),
     #[error("an executable comment (`/*! */`) is not allowed: write its SQL plainly")]
     ExecutableComment,
+    #[error("MySQL reads \"x\" as text, and other engines as a name: write 'x' for text, or `x` for a name")]
+    DoubleQuotes,
     #[error("`{0}` is a parameter that nothing sets, so it would be NULL: write a variable as `${{name}}`")]
     UnsetParameter(String),
     #[error("this must be one expression, but `{0}` follows it")]

@@ -18,7 +18,7 @@ pub enum VariableError {
         "`${{{0}}}` is not a variable: use a name, `run.date`, `run.time`, `period.start`, `period.end` or `tasks.TASK.NAME`"
     )]
     Malformed(String),
-    #[error("`${{{0}}}`: a secret can be used only in the `url` of a Resource")]
+    #[error("`${{{0}}}`: a secret can be used only in a Resource or a Notifier")]
     Secret(String),
     #[error(
         "`${{{0}}}`: a parameter stands for a whole value of a Template; to use it inside one, assign it to a variable under `variables`"
@@ -321,7 +321,7 @@ mod tests {
         assert!(render("${tasks.load.v2.other}", Dialect::Sqlite).contains("did not export it"));
         for (sql, reason) in [
             ("name = '${who}'", "`${who}` is inside SQL quotes"),
-            ("${secret.URL}", "only in the `url`"),
+            ("${secret.URL}", "only in a Resource or a Notifier"),
             ("${env.HOME}", "is not a variable"),
             ("${run.date-1h}", "whole days"),
             ("${run.date:%}", "format"),

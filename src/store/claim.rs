@@ -157,8 +157,14 @@ async fn start(
             let suspension = overrides::suspension(link, &queued.task).await?;
             let why = suspension.map_or("no longer active".to_owned(), |suspension| suspension.to_string());
             let result = RunResult::without_checks(State::Skipped, Some(format!("the task is {why}")));
-            sqlx::query("DELETE FROM queue WHERE run = $1").bind(id).execute(&mut *link).await?;
-            record::save(link, vec![&Run { finished_at: Some(now), result, ..queued }], now).await?;
+            let skipped = Run { finished_at: Some(now), result, ..queued };
+            // A slot that is never checked must count against its task, or the last pass would stand for it.
+            if skipped.request.trigger == Trigger::Schedule && published.is_some() {
+                given_up.push(skipped);
+            } else {
+                sqlx::query("DELETE FROM queue WHERE run = $1").bind(id).execute(&mut *link).await?;
+                record::save(link, vec![&skipped], now).await?;
+            }
             continue;
         };
         // What runs is the version that is deployed now, which may be newer than the one it was queued for.

@@ -9,7 +9,8 @@ use sqlx::any::{AnyRow, AnyTypeInfoKind};
 use sqlx::{AssertSqlSafe, Executor, Row, query, query_scalar};
 
 use super::bulk::Cell;
-use super::{Link, Store, StoreError};
+use super::migrate::MIGRATIONS;
+use super::{Link, Location, Store, StoreError};
 
 /// Leases belong to the controllers of the first store. Without them, their runs are started again on the second.
 const LEFT_BEHIND: [&str; 3] = ["tallyline_format", "workers", "seats"];
@@ -21,8 +22,26 @@ const ROWS_AT_ONCE: usize = 16;
 pub struct Copied(pub BTreeMap<String, u64>);
 
 impl Store {
-    /// Copies one moment of the store, whole or not at all. Controllers may go on using it meanwhile.
-    pub async fn copy_to(&self, target: &Self) -> Result<Copied, StoreError> {
+    /// Copies one moment of a store, if there is one, whole or not at all. It is only read, and the copy has its format,
+    /// so that a backup made by a newer release still serves the older.
+    pub async fn copy(from: &Location, to: &Location) -> Result<Option<Copied>, StoreError> {
+        let Some((source, format)) = Self::find(from).await? else { return Ok(None) };
+        let (target, its_format) = Self::make(to).await?;
+        let copied = async {
+            if its_format == 0 {
+                target.migrate(&MIGRATIONS[..format]).await?;
+            } else if its_format != format {
+                return Err(StoreError::NotEmpty(to.to_string()));
+            }
+            source.copy_to(&target).await
+        };
+        let copied = copied.await;
+        target.close().await;
+        source.close().await;
+        copied.map(Some)
+    }
+
+    async fn copy_to(&self, target: &Self) -> Result<Copied, StoreError> {
         let (mut write, mut snapshot) = (target.write().await?, self.snapshot().await?);
         for (store, link) in [(self, &mut snapshot), (target, &mut *write)] {
             if store.location.is_shared() {

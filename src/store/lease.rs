@@ -107,8 +107,11 @@ impl Store {
         let sql = "UPDATE workers SET alive_until = (SELECT now FROM clock) + $2 WHERE id = $1";
         // On PostgreSQL it waits for no writer, or one that is frozen would cost every controller its lease.
         let _turn = if self.location.is_shared() { None } else { Some(self.writing.lock().await) };
-        let renewed =
-            query(sql).bind(&worker.id).bind(LEASE.as_millis() as i64).execute(&mut self.read().await?).await?;
+        let renewed = query(sql)
+            .bind(&worker.id)
+            .bind(LEASE.as_millis() as i64)
+            .execute(&mut Link::new(self.beats.acquire().await?))
+            .await?;
         if renewed.rows_affected() > 0 { Ok(()) } else { Err(StoreError::LeaseLost) }
     }
 

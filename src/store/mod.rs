@@ -78,7 +78,7 @@ pub enum StoreError {
     Newer(i64),
     #[error("something else was published while this plan was made: try again")]
     StalePlan,
-    #[error("the state store belongs to {0}: use another `--state`, or pass `--adopt` to take it over")]
+    #[error("the state store belongs to {0}: name that one, use another `--state`, or pass `--adopt` to take it over")]
     Foreign(Home),
     #[error("this process was silent for longer than its lease, so its work has been handed on")]
     LeaseLost,
@@ -89,6 +89,8 @@ pub enum StoreError {
 #[derive(Clone)]
 pub struct Store {
     pool: AnyPool,
+    /// For leases alone, so that no number of slow reads can cost one.
+    beats: AnyPool,
     location: Arc<Location>,
     /// Writers in one process take turns here, since SQLite would make them poll.
     writing: Arc<Mutex<()>>,
@@ -127,7 +129,11 @@ impl Store {
 
     /// Folds SQLite's write-ahead log into the store's file, or says goodbye to the server.
     pub async fn close(&self) {
-        let _ = tokio::time::timeout(std::time::Duration::from_secs(5), self.pool.close()).await;
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(5), async {
+            self.beats.close().await;
+            self.pool.close().await
+        })
+        .await;
     }
 }
 

@@ -21,26 +21,33 @@ const TRUSTED_IDLE: Duration = Duration::from_secs(5);
 impl Store {
     /// Opens a store, and makes it if there is none.
     pub async fn create(location: &Location) -> Result<Self, StoreError> {
-        if let Some(file) = location.file() {
-            make_private(file).map_err(|error| StoreError::Unusable(format!("{location}: {error}")))?;
-        }
-        let (store, format) = Self::connect(location).await?;
+        let (store, format) = Self::make(location).await?;
         store.brought_up_from(format).await
     }
 
     /// Opens a store if there is one.
     pub async fn open(location: &Location) -> Result<Option<Self>, StoreError> {
+        let Some((store, format)) = Self::find(location).await? else { return Ok(None) };
+        store.brought_up_from(format).await.map(Some)
+    }
+
+    pub(super) async fn make(location: &Location) -> Result<(Self, usize), StoreError> {
+        if let Some(file) = location.file() {
+            make_private(file).map_err(|error| StoreError::Unusable(format!("{location}: {error}")))?;
+        }
+        Self::connect(location).await
+    }
+
+    pub(super) async fn find(location: &Location) -> Result<Option<(Self, usize)>, StoreError> {
         let exists = location.file().map_or(Ok(true), Path::try_exists);
         if !exists.map_err(|error| StoreError::Unusable(format!("{location}: {error}")))? {
             return Ok(None);
         }
-        match Self::connect(location).await? {
-            (store, 0) => {
-                store.close().await;
-                Ok(None)
-            }
-            (store, format) => store.brought_up_from(format).await.map(Some),
+        let (store, format) = Self::connect(location).await?;
+        if format == 0 {
+            store.close().await;
         }
+        Ok((format > 0).then_some((store, format)))
     }
 
     async fn brought_up_from(self, format: usize) -> Result<Self, StoreError> {
@@ -51,7 +58,7 @@ impl Store {
     }
 
     /// Gives the store's format too, and changes nothing.
-    pub(super) async fn connect(location: &Location) -> Result<(Self, usize), StoreError> {
+    async fn connect(location: &Location) -> Result<(Self, usize), StoreError> {
         sqlx::any::install_default_drivers();
         let url = match location {
             Location::Sqlite(file) => {
@@ -80,6 +87,7 @@ impl Store {
             });
         }
         let store = Self {
+            beats: pool.clone().max_connections(2).connect_lazy_with(options.clone()),
             pool: pool.connect_lazy_with(options),
             location: Arc::new(location.clone()),
             writing: Arc::default(),

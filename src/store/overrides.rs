@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use sqlx::{query, query_as, query_scalar};
 
-use super::publish::{Origin, add_version, renew};
-use super::{Link, Store, StoreError, standing, sync};
+use super::publish::{Origin, Version, add_versions, renew};
+use super::{Link, Store, StoreError, queue, standing, sync};
 use crate::definition::{Content, Family, Key, Task, spelling};
 use crate::plan::drift::{Hold, Override, OverrideAction};
 
@@ -65,13 +65,17 @@ impl Store {
             .bind(serde_json::to_string(wanted)?)
             .execute(&mut *write)
             .await?;
+        if wanted.action == OverrideAction::Suspend {
+            queue::put_back(&mut write, name).await?;
+        }
         if let Some((task, content)) = restored {
             let sql = "SELECT commit_id FROM versions WHERE family = 'task' AND name = $1 AND version = $2";
             let source = wanted.version.unwrap_or(git_version);
             let commit: String = query_scalar(sql).bind(name).bind(source).fetch_one(&mut *write).await?;
-            let origin = Origin { commit: &commit, author: &wanted.by, note: Some(wanted.to_string()), at: wanted.at };
-            add_version(&mut write, task.kind(), name, &content, origin).await?;
-            renew(&mut write, &task, serial, wanted.at).await?;
+            let version = Version { kind: task.kind(), name, content: &content, note: Some(wanted.to_string()) };
+            add_versions(&mut write, vec![version], Origin { commit: &commit, author: &wanted.by, at: wanted.at })
+                .await?;
+            renew(&mut write, vec![&task], serial, wanted.at).await?;
         }
         sync::report(&mut write, None, wanted.at).await?;
         standing::report(&mut write, wanted.at).await?;

@@ -1,17 +1,17 @@
 //! Applies a plan, whole or not at all.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use jiff::Timestamp;
 use sqlx::{query, query_as};
 
+use super::bulk::cells;
 use super::{Link, Store, StoreError, anomalies, audit, notices, outbox, overrides, standing, sync};
 use crate::definition::load::Definitions;
-use crate::definition::{Content, Family, Kind, Task, spelling};
+use crate::definition::{Content, Family, Key, Kind, Task, spelling};
 use crate::outcome::status::{CommitStatus, Light, Topic};
-use crate::plan::drift::OverrideAction;
-use crate::plan::{Action, Change, Plan};
+use crate::plan::{Action, Plan};
 
 /// The one repository, path and environment that a store belongs to.
 #[derive(Debug, Clone, PartialEq)]
@@ -29,8 +29,10 @@ pub struct Publication<'a> {
     pub home: &'a Home,
     /// Takes the store over if it belongs elsewhere.
     pub adopt: bool,
-    /// Whether a controller publishes it, as the head of its branch.
+    /// Whether a controller publishes it, from its branch.
     pub is_followed: bool,
+    /// It is not while a later commit stands rejected.
+    pub is_head: bool,
     pub commit: &'a str,
     pub author: &'a str,
     /// The newest commit that touches the definitions path.
@@ -46,8 +48,10 @@ impl fmt::Display for Home {
             self.repository,
             if self.path.is_empty() { "." } else { &self.path }
         )?;
-        self.environment.iter().try_for_each(|name| write!(f, ", environment `{name}`"))?;
-        f.write_str(")")
+        match &self.environment {
+            Some(name) => write!(f, ", environment `{name}`)"),
+            None => f.write_str(", no environment)"),
+        }
     }
 }
 
@@ -95,7 +99,7 @@ impl Store {
             || !plan.released.is_empty()
             || data_root.as_deref() != publication.data_root;
         let serial = serial + i64::from(is_news);
-        query("UPDATE store SET serial = $1, repository = $2, path = $3, environment = $4, data_root = $5, published_commit = $6, head_commit = $6, results_commit = $7, is_inside = $8")
+        query("UPDATE store SET serial = $1, repository = $2, path = $3, environment = $4, data_root = $5, published_commit = $6, head_commit = COALESCE($9, head_commit), results_commit = $7, is_inside = $8")
             .bind(serial)
             .bind(&home.repository)
             .bind(&home.path)
@@ -104,6 +108,7 @@ impl Store {
             .bind(commit)
             .bind(publication.results_commit)
 .bind(i64::from(home.is_inside))
+.bind(publication.is_head.then_some(commit))
             .execute(&mut *write)
             .await?;
 
@@ -118,9 +123,7 @@ impl Store {
             let request = serde_json::json!({"commit": commit, "changes": plan.changes.len()});
             audit::add(&mut write, publication.author, "publish", &request, Some(audit::DONE), now).await?;
         }
-        for change in &plan.changes {
-            record(&mut write, change, publication, now).await?;
-        }
+        record(&mut write, publication, now).await?;
         let changed = |family| -> BTreeSet<&str> {
             plan.changes
                 .iter()
@@ -133,11 +136,13 @@ impl Store {
         let is_affected = |task: &Task| {
             tasks.contains(task.name()) || (!resources.is_empty() && !task.resource_names().is_disjoint(&resources))
         };
-        for task in definitions.tasks() {
-            if is_affected(task) {
-                renew(&mut write, task, serial, now).await?;
-            }
-        }
+        renew(
+            &mut write,
+            definitions.tasks().map(|task| &**task).filter(|task| is_affected(task)).collect(),
+            serial,
+            now,
+        )
+        .await?;
 
         if !plan.changes.is_empty() {
             anomalies::end_those_of_inactive_tasks(&mut write, now).await?;
@@ -173,98 +178,93 @@ impl Store {
     }
 }
 
-async fn record(
-    write: &mut Link,
-    change: &Change,
-    publication: &Publication<'_>,
-    now: Timestamp,
-) -> Result<(), StoreError> {
+async fn record(write: &mut Link, publication: &Publication<'_>, now: Timestamp) -> Result<(), StoreError> {
     let Publication { plan, commit, author, .. } = *publication;
-    let (family, name) = (change.kind.family(), &change.name);
-    if family == Family::Task && change.action == Action::Update {
-        overrides::end(write, name, Some(OverrideAction::Rollback)).await?;
+    let healed: HashMap<Key, &str> =
+        plan.healed.iter().map(|drift| (Key::new(drift.kind.family(), &drift.name), drift.reason.as_str())).collect();
+    let (mut versions, mut updated, mut archived) = (Vec::new(), Vec::new(), Vec::new());
+    for change in &plan.changes {
+        let (kind, name) = (change.kind, change.name.as_str());
+        updated.extend((kind.family() == Family::Task && change.action == Action::Update).then(|| cells![name]));
+        let note = healed.get(&change.key()).map(|reason| format!("healed: {reason}"));
+        match &change.after {
+            Some(content) => versions.push(Version { kind, name, content, note }),
+            None => archived.push(cells![spelling(&kind.family()), name]),
+        }
     }
-    if let Some(content) = &change.after {
-        let healed = plan.healed.iter().find(|drift| drift.name == *name && drift.kind.family() == family);
-        let origin = Origin { commit, author, note: healed.map(|drift| format!("healed: {}", drift.reason)), at: now };
-        return add_version(write, change.kind, name, content, origin).await;
-    } else if family == Family::Task {
-        query("DELETE FROM tasks WHERE name = $1").bind(name).execute(&mut *write).await?;
-    }
-    let sql = "UPDATE deployed SET is_archived = 1 WHERE family = $1 AND name = $2";
-    query(sql).bind(spelling(&family)).bind(name).execute(write).await?;
-    Ok(())
+    let sql = "UPDATE overrides SET in_force = 0 WHERE in_force = 1 AND action = 'rollback' AND task IN ({rows})";
+    write.bulk::<()>(sql, &[], updated).await?;
+    let sql = "DELETE FROM tasks WHERE name IN (SELECT v.column2 FROM ({rows}) AS v WHERE v.column1 = 'task')";
+    write.bulk::<()>(sql, &[], archived.clone()).await?;
+    let sql = "UPDATE deployed SET is_archived = 1 FROM ({rows}) AS v WHERE family = v.column1 AND name = v.column2";
+    write.bulk::<()>(sql, &[], archived).await?;
+    add_versions(write, versions, Origin { commit, author, at: now }).await
 }
 
-/// Where a version comes from.
+/// The next version of one definition.
+pub(super) struct Version<'a> {
+    pub kind: Kind,
+    pub name: &'a str,
+    pub content: &'a Content,
+    /// Why it is made, if not for a change in Git.
+    pub note: Option<String>,
+}
+
+/// Where versions come from.
 pub(super) struct Origin<'a> {
     pub commit: &'a str,
     pub author: &'a str,
-    pub note: Option<String>,
     pub at: Timestamp,
 }
 
-/// Makes a definition's next version, and deploys it. The number comes from the history, which an edit can't wind back.
-pub(super) async fn add_version(
+/// Makes versions, and deploys them. Each number comes from the history, which an edit can't wind back.
+pub(super) async fn add_versions(
     write: &mut Link,
-    kind: Kind,
-    name: &str,
-    content: &Content,
+    versions: Vec<Version<'_>>,
     origin: Origin<'_>,
 ) -> Result<(), StoreError> {
-    let family = spelling(&kind.family());
-    let version: i64 = sqlx::query_scalar(
-        "INSERT INTO versions SELECT $1, $2, COALESCE(MAX(version), 0) + 1, $3, $4, $5, $6, $7, $8, $9 \
-         FROM versions WHERE family = $1 AND name = $2 RETURNING version",
-    )
-    .bind(&family)
-    .bind(name)
-    .bind(kind.as_str())
-    .bind(&content.json)
-    .bind(&content.hash)
-    .bind(origin.commit)
-    .bind(origin.author)
-    .bind(origin.at.as_millisecond())
-    .bind(origin.note)
-    .fetch_one(&mut *write)
-    .await?;
-    query("INSERT INTO deployed VALUES ($1, $2, $3, 0) ON CONFLICT (family, name) DO UPDATE SET version = $3, is_archived = 0")
-        .bind(&family)
-        .bind(name)
-        .bind(version)
-        .execute(write)
-        .await?;
-    Ok(())
+    let row = |Version { kind, name, content, note }| {
+        cells![spelling(&kind.family()), name, kind.as_str(), content.json.as_str(), content.hash.as_str(), note]
+    };
+    let sql = "INSERT INTO versions SELECT v.column1, v.column2, \
+               COALESCE((SELECT MAX(version) FROM versions WHERE family = v.column1 AND name = v.column2), 0) + 1, \
+               v.column3, v.column4, v.column5, $1, $2, $3, v.column6 FROM ({rows}) AS v RETURNING family, name, version";
+    let origin = cells![origin.commit, origin.author, origin.at.as_millisecond()];
+    let made: Vec<(String, String, i64)> = write.bulk(sql, &origin, versions.into_iter().map(row).collect()).await?;
+    let sql = "INSERT INTO deployed {rows} ON CONFLICT (family, name) DO UPDATE SET version = excluded.version, is_archived = 0";
+    let rows = made.into_iter().map(|(family, name, version)| cells![family, name, version, 0]).collect();
+    write.bulk::<()>(sql, &[], rows).await.map(drop)
 }
 
-/// Sets a task up for its new version. It keeps its slots unless its schedule changed, and keeps a bad verdict until it runs.
-pub(super) async fn renew(write: &mut Link, task: &Task, serial: i64, now: Timestamp) -> Result<(), StoreError> {
-    let settings = &task.settings;
-    let zone = &settings.timezone.0;
-    let schedule = settings.schedule.as_deref().filter(|_| !task.is_draft());
-    let calendar = settings.period.map(|period| format!("{} {zone}", spelling(&period))).unwrap_or_default();
-    query("DELETE FROM drift WHERE cause = 'missing' AND name = $1").bind(task.name()).execute(&mut *write).await?;
+/// Sets tasks up for their new versions. Each keeps its slots unless its schedule changed, and keeps a bad verdict until it runs.
+pub(super) async fn renew(write: &mut Link, tasks: Vec<&Task>, serial: i64, now: Timestamp) -> Result<(), StoreError> {
+    let (mut names, mut calendars, mut rows) = (Vec::new(), Vec::new(), Vec::new());
+    for task in tasks {
+        let (settings, zone) = (&task.settings, &task.settings.timezone.0);
+        let schedule = settings.schedule.as_deref().filter(|_| !task.is_draft());
+        let calendar = settings.period.map(|period| format!("{} {zone}", spelling(&period))).unwrap_or_default();
+        names.push(cells![task.name()]);
+        calendars.push(cells![task.name(), calendar.as_str()]);
+        rows.push(cells![
+            task.name(),
+            i64::from(task.is_draft()),
+            schedule.map(|schedule| format!("{schedule} {zone}")).unwrap_or_default(),
+            calendar,
+            schedule.and_then(|schedule| schedule.next_after(now, task.zone())).map(|slot| slot.as_millisecond()),
+            serial,
+            i64::from(settings.run_on_publish && !task.is_draft())
+        ]);
+    }
+    write.bulk::<()>("DELETE FROM drift WHERE cause = 'missing' AND name IN ({rows})", &[], names).await?;
     // No rerun could reach a period of the old calendar.
-    query("DELETE FROM failed_periods WHERE task = $1 AND ($2 = '' OR EXISTS (SELECT 1 FROM tasks WHERE name = $1 AND calendar <> $2))")
-        .bind(task.name())
-        .bind(&calendar)
-        .execute(&mut *write)
-        .await?;
-    query(
-        "INSERT INTO tasks (name, is_draft, schedule, calendar, next_slot, changed_in, awaits_first_run) VALUES ($1, $2, $3, $4, $5, $6, $7) \
-         ON CONFLICT (name) DO UPDATE SET is_draft = $2, schedule = $3, calendar = $4, changed_in = $6, awaits_first_run = $7, \
-           next_slot = CASE WHEN tasks.schedule = $3 THEN tasks.next_slot ELSE $5 END, \
-           latest_period = CASE WHEN tasks.calendar = $4 THEN tasks.latest_period END, \
-           latest_verdict = CASE WHEN tasks.latest_verdict IN ('failed', 'unknown') THEN tasks.latest_verdict END",
-    )
-    .bind(task.name())
-    .bind(i64::from(task.is_draft()))
-    .bind(schedule.map(|schedule| format!("{schedule} {zone}")).unwrap_or_default())
-    .bind(&calendar)
-    .bind(schedule.and_then(|schedule| schedule.next_after(now, task.zone())).map(|slot| slot.as_millisecond()))
-    .bind(serial)
-    .bind(i64::from(settings.run_on_publish && !task.is_draft()))
-    .execute(write)
-    .await?;
-    Ok(())
+    let sql = "DELETE FROM failed_periods WHERE task IN (SELECT v.column1 FROM ({rows}) AS v \
+               WHERE v.column2 = '' OR EXISTS (SELECT 1 FROM tasks WHERE name = v.column1 AND calendar <> v.column2))";
+    write.bulk::<()>(sql, &[], calendars).await?;
+    let sql = "INSERT INTO tasks (name, is_draft, schedule, calendar, next_slot, changed_in, awaits_first_run) {rows} \
+         ON CONFLICT (name) DO UPDATE SET is_draft = excluded.is_draft, schedule = excluded.schedule, calendar = excluded.calendar, \
+           changed_in = excluded.changed_in, awaits_first_run = excluded.awaits_first_run, \
+           next_slot = CASE WHEN tasks.schedule = excluded.schedule THEN tasks.next_slot ELSE excluded.next_slot END, \
+           latest_period = CASE WHEN tasks.calendar = excluded.calendar THEN tasks.latest_period END, \
+           latest_verdict = CASE WHEN tasks.latest_verdict IN ('failed', 'unknown') THEN tasks.latest_verdict END";
+    write.bulk::<()>(sql, &[], rows).await.map(drop)
 }

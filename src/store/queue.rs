@@ -24,7 +24,7 @@ impl Store {
     /// Queues runs that a person asked for, and returns their ids.
     pub async fn enqueue(&self, runs: Vec<Run>, now: Timestamp) -> Result<Vec<i64>, StoreError> {
         let mut write = self.write().await?;
-        let ids = insert(&mut write, runs, now).await?;
+        let ids = insert(&mut write, runs.into_iter().map(|run| (run, None)).collect(), now).await?;
         write.commit().await.map(|()| ids)
     }
 
@@ -46,17 +46,19 @@ impl Store {
                 (task.settings.schedule.as_deref(), next_slot.map(time).filter(|slot| *slot <= now))
             {
                 let owed = schedule.due(first, now, task.zone(), task.catch_up_period(&deployment.resources));
-                requests.extend(owed.iter().map(|due| Request {
-                    covers: due.covers,
-                    missed: due.missed,
-                    ..Request::new(Trigger::Schedule, due.slot)
-                }));
-                next_slots.push(cells![name, schedule.next_after(now, task.zone()).map(|slot| slot.as_millisecond())]);
+                let mut owed_since = Some(first);
+                for due in owed {
+                    let request =
+                        Request { covers: due.covers, missed: due.missed, ..Request::new(Trigger::Schedule, due.slot) };
+                    requests.push((request, owed_since));
+                    owed_since = schedule.next_after(due.slot, task.zone());
+                }
+                next_slots.push(cells![name, owed_since.map(|slot| slot.as_millisecond())]);
             }
             if awaits_first_run != 0 && requests.is_empty() {
-                requests.push(Request::new(Trigger::Publish, now));
+                requests.push((Request::new(Trigger::Publish, now), None));
             }
-            runs.extend(requests.into_iter().map(|request| published.run(request, &deployment)));
+            runs.extend(requests.into_iter().map(|(request, since)| (published.run(request, &deployment), since)));
         }
         let sql = "UPDATE tasks SET next_slot = v.column2 FROM ({rows}) AS v WHERE name = v.column1";
         write.bulk::<()>(sql, &[], next_slots).await?;
@@ -66,15 +68,18 @@ impl Store {
     }
 }
 
-async fn insert(write: &mut Link, runs: Vec<Run>, now: Timestamp) -> Result<Vec<i64>, StoreError> {
+/// Each scheduled run comes with the first of the slots that it covers.
+async fn insert(write: &mut Link, runs: Vec<(Run, Option<Timestamp>)>, now: Timestamp) -> Result<Vec<i64>, StoreError> {
     if runs.is_empty() {
         return Ok(Vec::new());
     }
     let sql = "UPDATE store SET last_run = last_run + $1 RETURNING last_run - $1 + 1";
     let first: i64 = query_scalar(sql).bind(runs.len() as i64).fetch_one(&mut *write).await?;
-    let mut rows = Vec::new();
-    for (id, run) in (first..).zip(runs) {
-        let slot = (run.request.trigger == Trigger::Schedule).then(|| run.request.scheduled_for.as_millisecond());
+    let (mut rows, mut catching_up) = (Vec::new(), Vec::new());
+    for (id, (run, owed_since)) in (first..).zip(runs) {
+        let slot = owed_since.map(|_| run.request.scheduled_for.as_millisecond());
+        catching_up
+            .extend(owed_since.filter(|_| run.request.covers > 1).map(|since| cells![id, since.as_millisecond()]));
         let run = Run { id: Some(id), ..run };
         let document = serde_json::to_string(&run)?;
         rows.push(cells![id, run.task, slot, "queued", document]);
@@ -83,7 +88,22 @@ async fn insert(write: &mut Link, runs: Vec<Run>, now: Timestamp) -> Result<Vec<
     let sql = "INSERT INTO runs (id, task, slot, state, document) {rows} ON CONFLICT (task, slot) DO NOTHING";
     write.bulk::<()>(sql, &[], rows).await?;
     let sql = "INSERT INTO queue (run, task, slot, queued_at) SELECT id, task, slot, $2 FROM runs WHERE id >= $1 RETURNING run";
-    let mut ids: Vec<i64> = query_scalar(sql).bind(first).bind(now.as_millisecond()).fetch_all(write).await?;
+    let mut ids: Vec<i64> = query_scalar(sql).bind(first).bind(now.as_millisecond()).fetch_all(&mut *write).await?;
+    let sql = "UPDATE queue SET slot = v.column2 FROM ({rows}) AS v WHERE run = v.column1";
+    write.bulk::<()>(sql, &[], catching_up).await?;
     ids.sort_unstable();
     Ok(ids)
+}
+
+/// Takes a task's scheduled runs that have not started out of the queue. Their slots are owed again.
+pub(super) async fn put_back(write: &mut Link, task: &str) -> Result<(), StoreError> {
+    let sql = "DELETE FROM queue WHERE task = $1 AND slot IS NOT NULL AND worker IS NULL RETURNING run, slot";
+    let taken: Vec<(i64, i64)> = query_as(sql).bind(task).fetch_all(&mut *write).await?;
+    let first = taken.iter().map(|(_, slot)| *slot).min();
+    write
+        .bulk::<()>("DELETE FROM runs WHERE id IN ({rows})", &[], taken.iter().map(|(id, _)| cells![*id]).collect())
+        .await?;
+    let sql = "UPDATE tasks SET next_slot = $2 WHERE name = $1 AND next_slot > $2";
+    sqlx::query(sql).bind(task).bind(first).execute(write).await?;
+    Ok(())
 }

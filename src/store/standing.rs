@@ -12,9 +12,12 @@ use crate::outcome::{Run, State, Verdict};
 use crate::schedule::OVERDUE_AFTER;
 use crate::sql::variable::Exports;
 
-/// True of a row of `tasks` with a slot before `$1` for which no run has started.
+/// True of a row of `tasks` with a slot before `$1` for which no run has started, or one is under way that started
+/// only after it was overdue.
 pub(super) const IS_OVERDUE: &str = "(COALESCE(tasks.next_slot, $1) < $1 \
-    OR tasks.name IN (SELECT task FROM unstarted WHERE slot < $1))";
+    OR tasks.name IN (SELECT task FROM unstarted WHERE slot < $1) \
+    OR tasks.name IN (SELECT task FROM queue WHERE slot < $1 AND slot < started_at - 300000))";
+const _: () = assert!(OVERDUE_AFTER.as_millis() == 300_000);
 
 pub(super) fn overdue_before(now: Timestamp) -> i64 {
     (now - OVERDUE_AFTER).as_millisecond()
@@ -57,27 +60,30 @@ pub(super) async fn report(write: &mut Link, now: Timestamp) -> Result<(), Store
     let (Some(commit), active): (Option<String>, i64) = query_as(sql).fetch_one(&mut *write).await? else {
         return Ok(());
     };
+    // The names of the tasks that stand alike come as one row, since thousands may be waiting for their first run.
     let sql = format!(
-        "SELECT * FROM (SELECT name, latest_verdict, awaits_first_run, CASE WHEN {IS_OVERDUE} THEN 1 ELSE 0 END AS is_overdue, \
+        "SELECT string_agg(name, '/'), latest_verdict, awaits_first_run, is_overdue, has_failed_period, is_suspended, awaits_review \
+         FROM (SELECT name, latest_verdict, awaits_first_run, CASE WHEN {IS_OVERDUE} THEN 1 ELSE 0 END AS is_overdue, \
            CASE WHEN name IN (SELECT task FROM failed_periods) THEN 1 ELSE 0 END AS has_failed_period, \
            CASE WHEN name IN ({SUSPENDED}) THEN 1 ELSE 0 END AS is_suspended, \
            CASE WHEN name IN (SELECT task FROM reviews WHERE deadline IS NOT NULL) THEN 1 ELSE 0 END AS awaits_review FROM tasks WHERE is_draft = 0) AS t \
-         WHERE COALESCE(latest_verdict, '') <> 'passed' OR awaits_first_run + is_overdue + has_failed_period + is_suspended + awaits_review > 0"
+         WHERE COALESCE(latest_verdict, '') <> 'passed' OR awaits_first_run + is_overdue + has_failed_period + is_suspended + awaits_review > 0 \
+         GROUP BY 2, 3, 4, 5, 6, 7"
     );
     type Row = (String, Option<String>, i64, i64, i64, i64, i64);
     let rows: Vec<Row> = query_as(AssertSqlSafe(sql)).bind(overdue_before(now)).fetch_all(&mut *write).await?;
     let mut others = Vec::new();
-    for (task, verdict, awaits, overdue, failed, suspended, in_review) in rows {
+    for (tasks, verdict, awaits, overdue, failed, suspended, in_review) in rows {
         let verdict = verdict.map(word).transpose()?;
-        others.push(Standing {
-            task,
+        others.extend(tasks.split('/').map(|task| Standing {
+            task: task.to_owned(),
             verdict,
             awaits_first_run: awaits != 0,
             is_overdue: overdue != 0,
             has_failed_period: failed != 0,
             is_suspended: suspended != 0,
             awaits_review: in_review != 0,
-        });
+        }));
     }
     let passed = (active as usize).saturating_sub(others.len());
     outbox::set(write, &commit, Topic::Results, &CommitStatus::results(passed, &others), now).await

@@ -101,9 +101,19 @@ impl Store {
     }
 
     /// Reports versions that differ from `commit`, and are not to be healed.
-    pub async fn note_unhealed(&self, commit: &str, found: &[Drift], now: Timestamp) -> Result<(), StoreError> {
+    pub async fn note_unhealed(
+        &self,
+        commit: &str,
+        is_head: bool,
+        found: &[Drift],
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
         let mut write = self.write().await?;
-        query("UPDATE store SET followed_commit = $1, head_commit = $1").bind(commit).execute(&mut *write).await?;
+        query("UPDATE store SET followed_commit = $1, head_commit = COALESCE($2, head_commit)")
+            .bind(commit)
+            .bind(is_head.then_some(commit))
+            .execute(&mut *write)
+            .await?;
         clear_unhealed(&mut write).await?;
         add(&mut write, found, false).await?;
         report(&mut write, None, now).await?;

@@ -130,6 +130,8 @@ fn unmatched_rows_may_be_notes_and_repeated_keys_may_fail_the_run() {
     );
     assert_eq!(noted.exits(0).run("t")["port"], "approved");
     run(&inline("{k: 1}, {k: ''}", "{k: 1}", "compareAll: true, unmatched: NOTE")).exits(1);
+    run(&inline("{k: 1}", "{k: 2}", "compareAll: true, unmatched: NOTE")).exits(1).says("nothing was compared");
+    run(&inline("{k: 1}", "{k: 2}", "compareAll: true, unmatched: NOTE, allowEmpty: true")).exits(0);
     let failed = run(&inline("{k: 1}", "{k: 1}, {k: 1.0}", "compareAll: true, duplicates: FAIL")).exits(3);
     assert_eq!(failed.says("1 repeated key").run("t")["state"], "failed");
     let warned = run(&inline("{k: 1}", "{k: 2}", "compareAll: true, level: WARN")).exits(0).run("t");

@@ -196,3 +196,25 @@ fn the_json_of_every_command_fits_the_output_schema() {
     }
     assert!(!validator.is_valid(&json!({"runs": [{"task": "t"}]})));
 }
+
+#[test]
+fn what_would_check_something_else_than_was_meant_is_refused() {
+    let project = Project::new();
+    project.define(
+        "Resource",
+        "db",
+        "{type: mysql, url: 'mysql://a@localhost/a', environments: {prod: {maxConnections: 9}}}",
+    );
+    project.define(
+        "TableCheck",
+        "t",
+        "{resourceId: db, table: t, checks: [{type: EXPRESSION, sql: '`n` IS NOT NULL'}]}",
+    );
+    project.tallyline("validate --env prod").exits(0);
+    project.tallyline("validate --env Prod").exits(2).says("no definition has the environment `Prod`, only prod");
+    project.edit("db.yaml", "prod:", "Prod: {}, prod:");
+    project.tallyline("validate --env Prod").exits(0);
+    project.edit("t.yaml", "`n`", "\"n\"");
+    project.tallyline("validate").exits(2).says("as text");
+    project.tallyline("anomalies list --state typo.db").says("no state store at typo.db");
+}

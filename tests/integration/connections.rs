@@ -1,9 +1,13 @@
 //! Passwords, TLS, and the read-only guards of each engine.
 
 use std::net::TcpListener;
+use std::time::Duration;
+
+use tallyline::datastore::{Access, DataRoot, Datastores, Limits};
+use tallyline::definition::Definition;
 
 use crate::support::gitea::certificate;
-use crate::support::{Database, Engine, Output, Project, server_setting, unique};
+use crate::support::{Database, Engine, Output, Project, block_on, server_setting, unique};
 
 const SERVERS: [Engine; 2] = [Engine::Postgres, Engine::MySql];
 const PASSWORD: &str = "blue$her@n/#%41";
@@ -140,14 +144,18 @@ fn a_function_cannot_write_nor_lift_the_guard_for_a_later_check() {
 fn sqlite_refuses_a_write_that_the_parser_missed_and_a_misspelt_quoted_name() {
     let (project, database) =
         Engine::Sqlite.project("CREATE TABLE log (n INT); CREATE INDEX by_n ON log (n); INSERT INTO log VALUES (NULL)");
-    let checks = r#"
-- {name: write, sql: 'WITH c AS (SELECT 1) UPDATE log INDEXED BY by_n SET n = 1 WHERE n ISNULL', type: EXISTS, expected: false}
-- {name: name, sql: 'SELECT * FROM log WHERE "m" IS NULL', type: EMPTY}"#;
+    let check = r#"{name: name, sql: 'SELECT * FROM log WHERE "m" IS NULL', type: EMPTY}"#;
     project
-        .run_task("DataCheck", &format!("resourceId: db\nchecks:{checks}"))
+        .run_task("DataCheck", &format!("{{resourceId: db, checks: [{check}]}}"))
         .exits(3)
-        .says("readonly")
-        .gives(&["write error null", "name error null"]);
+        .gives(&["name error null"]);
+    // No write is known to get past the gate, so this one goes round it.
+    let resource = r#"{"apiVersion": "", "kind": "Resource", "metadata": {"name": "db"}, "spec": {"type": "sqlite", "path": "db.db"}}"#;
+    let resource = Definition::from_json(resource).unwrap().as_resource().unwrap().clone();
+    let datastores = Datastores::new(Access { root: DataRoot::Open(project.path("")), ..Access::default() });
+    let limits = Limits { timeout: Duration::from_secs(60), deadline: None, cancel: Default::default() };
+    let refusal = block_on(datastores.get(&resource).first_rows("UPDATE log SET n = 1", &limits, 1)).unwrap_err();
+    assert!(refusal.to_string().contains("readonly"), "{refusal}");
     assert_eq!(database.count("SELECT COUNT(n) FROM log"), 0);
 }
 

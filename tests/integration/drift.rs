@@ -114,6 +114,20 @@ fn the_last_good_commit_heals_while_the_head_is_rejected() {
 }
 
 #[test]
+fn a_rejected_head_stays_out_of_sync_while_the_last_good_commit_is_held() {
+    let project = Project::starter();
+    let (token, controller) = (project.token("VIEWER"), Controller::start(&project, "serve --interval 200ms"));
+    controller.logs("published commit");
+    project.edit("checks/orders.yaml", "expected", "expcted");
+    let rejected = project.commit();
+    controller.logs("was not published");
+    Database::store_of(&project).execute("UPDATE versions SET hash = 'edited' WHERE name = 'orders-short'");
+    controller.logs("is healed");
+    let sync = crate::support::http::get(&format!("{}/api/v1/drift", controller.url()), &token).json();
+    assert_eq!((&sync["commit"], &sync["status"]["light"]), (&rejected.into(), &"failure".into()));
+}
+
+#[test]
 fn a_rollback_lasts_until_git_changes_that_task() {
     let (project, _) = shop(Engine::Sqlite);
     project.edit("orders.yaml", "expected: 1", "expected: 2");

@@ -68,6 +68,34 @@ fn a_webhook_to_any_controller_wakes_the_one_that_leads() {
     leader.logs(&format!("published commit {commit:.7}"));
 }
 
+#[test]
+#[ignore = "needs tests/run"]
+fn runs_end_on_a_controller_whose_share_of_the_connections_falls_to_none() {
+    let (project, database) = shared("");
+    project.edit("db.yaml", "type:", "maxConnections: 2\n  type:");
+    for n in 0..16 {
+        let check = "{name: c, sql: SELECT 1 FROM pg_sleep(0.5), expected: 1}";
+        project.define(
+            "DataCheck",
+            &format!("t{n}"),
+            &format!("{{resourceId: db, runOnPublish: false, checks: [{check}]}}"),
+        );
+    }
+    project.commit();
+    let controllers = [(); 2].map(|()| Controller::start(&project, "serve"));
+    let store = Database::store_of(&project);
+    eventually("a seat for each", || store.lines("SELECT held FROM seats"), |held| *held == ["1", "1"]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| project.tallyline("trigger").exits(0));
+        eventually("both at work", || database.running("pg_sleep"), |running| *running == 2);
+        project.edit("db.yaml", "maxConnections: 2", "maxConnections: 1");
+        project.commit();
+        eventually("every run end", || store.count("SELECT COUNT(*) FROM queue"), |left| *left == 0);
+    });
+    eventually("the seat given up", || store.lines("SELECT held FROM seats ORDER BY held"), |held| *held == ["0", "1"]);
+    drop(controllers);
+}
+
 /// A task whose one run takes as long as the table says, and finds that number.
 fn pausing() -> (Project, Database) {
     let (project, database) = shared("CREATE TABLE pause AS SELECT 3000 AS seconds");

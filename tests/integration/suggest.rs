@@ -204,7 +204,7 @@ fn a_wide_table_takes_few_scans(engine: Engine) {
         .project(&format!("CREATE TABLE wide ({columns}); INSERT INTO wide VALUES ({})", vec!["1"; width].join(", ")));
     let output = project.tallyline("suggest db --show-sql").exits(0);
     let scans = output.stderr.lines().filter(|line| line.contains("wide")).count();
-    assert!((3..=12).contains(&scans), "{scans} scans");
+    assert!(if engine == Engine::Trino { scans == 2 } else { (3..=12).contains(&scans) }, "{scans} scans");
     assert_eq!(adopt(&project).matches("\n    - {type: ").count(), 2 + 2 * width);
 }
 

@@ -10,6 +10,7 @@ use crate::outcome::status::count;
 use crate::outcome::{CheckResult, Finding, FindingKind, Outcome, RowCounts};
 use crate::value::Value;
 
+const NO_PARTNERS: &str = "no row has a partner, so nothing was compared: set `allowEmpty: true` if that is fine";
 const BOTH_EMPTY: &str = "both lists are empty: set `allowEmpty: true` if that is fine";
 
 /// A result for the keys, one for the columns if a side lacks any, and one for each rule.
@@ -22,9 +23,9 @@ pub fn checks(plan: &ListPlan, tally: &Tally) -> Vec<CheckResult> {
     });
     let rules = tally.by_rule.iter().enumerate().map(|(rule, own)| of_rule(plan, rule, own, tally.rows.paired));
     let mut checks = [of_keys(plan, tally.rows)].into_iter().chain(columns).chain(rules).collect_vec();
-    if is_wrongly_empty(plan, tally) {
+    if let Some(why) = nothing_compared(plan, tally) {
         for check in checks.iter_mut().filter(|check| check.outcome == Outcome::Match) {
-            (check.outcome, check.message) = (Outcome::Unable, Some(BOTH_EMPTY.to_owned()));
+            (check.outcome, check.message) = (Outcome::Unable, Some(why.to_owned()));
         }
     }
     checks
@@ -49,14 +50,19 @@ pub fn general_findings(plan: &ListPlan, tally: &Tally) -> Vec<Finding> {
     let level = plan.lists.level;
     let worst = if plan.rules.iter().any(|rule| rule.check.level == Level::Error) { Level::Error } else { level };
     let empty =
-        is_wrongly_empty(plan, tally).then(|| finding("(empty)".into(), FindingKind::Empty, worst, BOTH_EMPTY.into()));
+        nothing_compared(plan, tally).map(|why| finding("(empty)".into(), FindingKind::Empty, worst, why.into()));
     let columns = missing_columns(plan)
         .map(|(name, message)| finding(format!("({name})"), FindingKind::MissingColumn, level, message));
     empty.into_iter().chain(columns).collect()
 }
 
-fn is_wrongly_empty(plan: &ListPlan, tally: &Tally) -> bool {
-    tally.rows == RowCounts::default() && !plan.lists.allow_empty
+fn nothing_compared(plan: &ListPlan, tally: &Tally) -> Option<&'static str> {
+    let why = match tally.rows {
+        rows if rows == RowCounts::default() => BOTH_EMPTY,
+        RowCounts { paired: 0, .. } if plan.lists.unmatched == Unmatched::Note => NO_PARTNERS,
+        _ => return None,
+    };
+    (!plan.lists.allow_empty).then_some(why)
 }
 
 fn missing_columns(plan: &ListPlan) -> impl Iterator<Item = (&String, String)> {

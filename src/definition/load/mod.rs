@@ -18,6 +18,7 @@ mod tests;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use self::expand::Templates;
@@ -118,7 +119,14 @@ fn load_within_limits(files: Files, options: &Options, before: Spent) -> Result<
     } else if spent.environments.len() > MOST_ENVIRONMENTS {
         return Err(format!("the definitions name more than the limit of {MOST_ENVIRONMENTS} environments"));
     }
-    others.remove(&options.environment);
+    if !others.remove(&options.environment) && !spent.environments.is_empty() {
+        let (name, known) =
+            (options.environment.as_deref().unwrap_or_default(), spent.environments.iter().take(20).join(", "));
+        let message = format!(
+            "no definition has the environment `{name}`, only {known}; if it needs no overlay, give one of them `environments: {{{name}: {{}}}}`"
+        );
+        diagnostics.push(Diagnostic::of_file(Severity::Error, ".", message));
+    }
     let mut knots = Knots::default();
     let mut pass = |written, environment: Option<&str>, diagnostics: &mut Vec<Diagnostic>| {
         let pass = Pass { texts: &texts, options, is_complete, budget: budget.copy() };
@@ -270,12 +278,16 @@ impl Pass<'_> {
             }
             _ => Vec::new(),
         };
-        let mut diagnostics: Vec<Diagnostic> = (entries.par_iter())
-            .flat_map_iter(|entry| {
-                check(entry).into_iter().take(MOST_REPORTED).map(|fault| entry.diagnose(self.texts, &fault))
-            })
-            .filter(|diagnostic| self.is_complete || !diagnostic.message.starts_with(UNKNOWN))
-            .collect();
+        let faults = entries.par_iter().flat_map_iter(|entry| {
+            check(entry)
+                .into_iter()
+                .take(MOST_REPORTED)
+                .map(|fault| (entry.start.file, entry.diagnose(self.texts, &fault)))
+        });
+        let (warned, mut diagnostics): (Vec<usize>, Vec<Diagnostic>) =
+            faults.filter(|(_, diagnostic)| self.is_complete || !diagnostic.message.starts_with(UNKNOWN)).unzip();
+        // A task's warning may lie in its Template's file.
+        knots.tied.extend(warned);
 
         let mut first: HashMap<&Key, &Entry> = HashMap::new();
         for (key, entry) in entries.iter().filter_map(|entry| Some((entry.key.as_ref()?, entry))) {

@@ -4,7 +4,7 @@ mod execute;
 mod lease;
 mod ration;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -36,12 +36,12 @@ pub struct Worker {
     pub outlook: watch::Sender<Option<Outlook>>,
 }
 
-/// The ids of the runs that were claimed, and are not recorded yet.
+/// The runs that were claimed and are not recorded yet, each with the names of its Resources.
 #[derive(Default)]
-struct InHand(Mutex<HashSet<i64>>);
+struct InHand(Mutex<HashMap<i64, Vec<String>>>);
 
 impl InHand {
-    fn ids(&self) -> MutexGuard<'_, HashSet<i64>> {
+    fn runs(&self) -> MutexGuard<'_, HashMap<i64, Vec<String>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -92,16 +92,16 @@ impl Worker {
         in_hand: &InHand,
         ended: &mpsc::UnboundedSender<Run>,
     ) -> Result<Duration, StoreError> {
-        let known = in_hand.ids().len();
+        let known = in_hand.runs().len();
         let outlook = self.store.outlook(&self.id).await?;
         self.outlook.send_replace(Some(outlook.clone()));
         if outlook.held > known {
-            let known = in_hand.ids().clone();
+            let known = in_hand.runs().keys().copied().collect();
             self.store.release_all_but(&self.id, &known).await?;
         }
         let next_due = outlook.next_due.filter(|_| self.id.is_controller());
         if self.id.is_controller() {
-            ration.follow(self, &outlook).await?;
+            ration.follow(self, &outlook, in_hand).await?;
         }
         let now = Timestamp::now();
         let is_due = next_due.is_some_and(|due| due <= now);
@@ -111,11 +111,11 @@ impl Worker {
         if is_due || outlook.has_unclaimed {
             let started = Instant::now();
             let claimed = self.store.claim(&self.id, &ration.rooms(self, outlook.place), Timestamp::now()).await?;
-            let ids: Vec<i64> =
-                claimed.runs.iter().map(|(run, _)| run).chain(&claimed.given_up).filter_map(|run| run.id).collect();
-            in_hand.ids().extend(&ids);
+            let has_any = !claimed.runs.is_empty() || !claimed.given_up.is_empty();
+            let runs = claimed.runs.iter().map(|(run, _)| run).chain(&claimed.given_up);
+            in_hand.runs().extend(runs.filter_map(|run| Some((run.id?, run.resources.keys().cloned().collect()))));
             executor.start(claimed, ended);
-            if !ids.is_empty() {
+            if has_any {
                 return Ok(Duration::ZERO);
             }
             // A long queue whose runs all have to wait must not be read again at each write.
@@ -142,7 +142,7 @@ impl Worker {
                 }
             };
             recorded.iter().for_each(self.on_recorded);
-            let mut in_hand = in_hand.ids();
+            let mut in_hand = in_hand.runs();
             for id in runs.drain(..).filter_map(|run| run.id) {
                 in_hand.remove(&id);
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::Worker;
+use super::{InHand, Worker};
 use crate::store::{BEHIND_AFTER, Deployment, Outlook, Place, Room, Rooms, Seating, StoreError};
 
 const RETRY: Duration = Duration::from_millis(500);
@@ -20,7 +20,7 @@ pub(super) struct Ration {
 
 impl Ration {
     /// Gives up connections before the store is told, and takes them only after it has agreed.
-    pub async fn follow(&mut self, worker: &Worker, outlook: &Outlook) -> Result<(), StoreError> {
+    pub async fn follow(&mut self, worker: &Worker, outlook: &Outlook, in_hand: &InHand) -> Result<(), StoreError> {
         let Worker { id, store, datastores, .. } = worker;
         if let Some((serial, place, again)) = self.asked
             && (serial, place) == (outlook.serial, outlook.place)
@@ -34,14 +34,17 @@ impl Ration {
         for (name, resource) in &*self.deployment.resources {
             let max_connections = resource.spec.max_connections;
             let wanted = outlook.place.share_of(max_connections);
-            let kept = datastores.occupancy(name).limit.min(wanted);
+            // Runs that are under way could never end without a connection.
+            let is_needed = wanted == 0 && in_hand.runs().values().any(|resources| resources.contains(name));
+            let kept = datastores.occupancy(name).limit.min(wanted.max(is_needed.into()));
             datastores.allow(name, kept);
             let in_use = datastores.occupancy(name).taken.max(kept);
             seatings.push(Seating { resource: name.clone(), max_connections, wanted, in_use });
         }
         let mut is_settled = true;
         for (seating, held) in seatings.iter().zip(store.take_seats(id, &seatings).await?) {
-            datastores.allow(&seating.resource, held.min(seating.wanted));
+            datastores
+                .allow(&seating.resource, held.min(seating.wanted).max(datastores.occupancy(&seating.resource).limit));
             is_settled &= held == seating.wanted;
         }
         self.asked = Some((self.deployment.serial, outlook.place, (!is_settled).then(|| Instant::now() + RETRY)));
@@ -49,13 +52,18 @@ impl Ration {
     }
 
     pub fn rooms(&self, worker: &Worker, place: Place) -> Rooms {
-        let room = |name: &String| match worker.datastores.occupancy(name) {
-            seats if seats.limit == 0 => Room::NoSeat,
+        let room = |name: &String, most| match worker.datastores.occupancy(name) {
+            seats if seats.limit == 0 || place.share_of(most) == 0 => Room::NoSeat,
             seats if seats.taken < seats.limit => Room::Free,
             seats if seats.crowded_for.is_some() => Room::Crowded,
             _ => Room::Busy,
         };
-        let by_resource = self.deployment.resources.keys().map(|name| (name.clone(), room(name))).collect();
+        let by_resource = self
+            .deployment
+            .resources
+            .iter()
+            .map(|(name, it)| (name.clone(), room(name, it.spec.max_connections)))
+            .collect();
         Rooms { place, by_resource, serial: worker.id.is_controller().then_some(self.deployment.serial) }
     }
 }

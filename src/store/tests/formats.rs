@@ -7,11 +7,15 @@ async fn a_store_of_each_earlier_format_is_brought_up_to_date(backend: Backend) 
     let folder = TempDir::new().unwrap();
     for format in 1..MIGRATIONS.len() {
         let location = backend.new_location(&folder);
-        location.file().into_iter().for_each(|file| std::fs::write(file, "").unwrap());
-        let (old, _) = Store::connect(&location).await.unwrap();
+        let (old, _) = Store::make(&location).await.unwrap();
         old.migrate(&MIGRATIONS[..format]).await.unwrap();
         sqlx::Executor::execute(&mut old.read().await.unwrap(), "UPDATE store SET serial = 7").await.unwrap();
         old.close().await;
+        let backup = backend.new_location(&folder);
+        Store::copy(&location, &backup).await.unwrap().unwrap();
+        for each in [&location, &backup] {
+            assert_eq!(Store::find(each).await.unwrap().unwrap().1, format, "a backup migrates nothing");
+        }
 
         let store = Store::open(&location).await.unwrap().unwrap();
         assert_eq!(store.format(&mut store.read().await.unwrap()).await.unwrap(), MIGRATIONS.len());

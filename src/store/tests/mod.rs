@@ -97,6 +97,7 @@ impl Fixture {
             home,
             adopt: false,
             is_followed: true,
+            is_head: true,
             commit,
             author: "a",
             results_commit: commit,

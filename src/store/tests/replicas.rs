@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::*;
 use crate::outcome::State;
+use crate::plan::drift::{Override, OverrideAction};
 
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 const ALONE: Place = Place { rank: 0, controllers: 1 };
@@ -163,7 +164,40 @@ async fn a_run_that_nobody_executes_is_late_and_then_overdue(backend: Backend) {
     assert_eq!(seen().await, stale);
 }
 
+async fn an_old_pass_stays_overdue_until_the_catch_up_run_has_ended(backend: Backend) {
+    let mut fixture = Fixture::with(backend, &task("t", "schedule: every 1m")).await;
+    fixture.work(Outcome::Match).await;
+    fixture.pass(SignedDuration::from_hours(100));
+    let condition = async || fixture.store.tasks(None, fixture.now).await.unwrap()[0].condition();
+    fixture.store.enqueue_due(fixture.now).await.unwrap();
+    assert_eq!(condition().await, Condition::Overdue);
+    let runs = fixture.claim().await;
+    assert_eq!(condition().await, Condition::Overdue);
+    fixture.end(runs, Outcome::Match).await;
+    assert_eq!(condition().await, Condition::Passed);
+}
+
+async fn periods_that_are_queued_at_a_suspension_are_checked_after_it(backend: Backend) {
+    let mut fixture =
+        Fixture::with(backend, &task("t", "schedule: '0 6 * * *', period: DAY, runOnPublish: false")).await;
+    fixture.pass(SignedDuration::from_hours(50));
+    fixture.work(Outcome::Match).await;
+    for action in [OverrideAction::Suspend, OverrideAction::Resume] {
+        let wanted = Override { action, version: None, by: "a".into(), reason: None, at: fixture.now };
+        assert!(action == OverrideAction::Suspend || fixture.claim().await.is_empty());
+        fixture.store.override_task("t", &wanted, None, fixture.store.serial().await.unwrap()).await.unwrap();
+    }
+    assert_eq!(fixture.results("c1").await, Light::Error);
+    fixture.work(Outcome::Match).await;
+    fixture.work(Outcome::Match).await;
+    let runs = fixture.store.runs(None, i64::MAX, 9).await.unwrap();
+    let days = runs.iter().map(|run| format!("{:.10} {:?}", run.period.unwrap().start.to_string(), run.result.state));
+    assert_eq!(days.collect_vec(), ["2031-03-02 Succeeded", "2031-03-01 Succeeded", "2031-02-28 Succeeded"]);
+}
+
 on_both_backends!(
+    an_old_pass_stays_overdue_until_the_catch_up_run_has_ended,
+    periods_that_are_queued_at_a_suspension_are_checked_after_it,
     a_worker_that_lost_its_lease_can_write_nothing_and_its_run_is_made_again,
     a_run_that_outlives_five_workers_is_given_up,
     a_claim_whose_answer_was_lost_is_handed_back,

@@ -90,7 +90,7 @@ impl Draft {
     fn text(&self) -> String {
         let mut lines = Vec::new();
         if self.is_empty {
-            lines.push("# The table is empty today. Once it has rows, remove `allowEmpty` or ask again.".to_owned());
+            lines.push("# The table is empty today. Ask again once it has rows.".to_owned());
         }
         for ideas in self.ideas.chunk_by(|one, next| one.why == next.why) {
             lines.push(format!("# {}", ideas[0].why));

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::{Action, Change, Deployed};
+use super::{Action, Change, Current, Deployed};
 use crate::definition::secret::{UrlPart, url_parts};
-use crate::definition::{Definition, Key, Resource, Resources};
+use crate::definition::{Definition, Family, Key, Resource, Resources};
 
 /// How the names of the branches begin that the form makes.
 pub const FORM_BRANCHES: &str = "tallyline/form/";
@@ -72,7 +72,7 @@ pub fn refusals(login: Asker, changes: &[Change], deployed: &Deployed, resources
         let states = states(change, deployed);
         let is_draft = states.iter().all(|state| state.as_task().is_some_and(|task| task.is_draft()));
         let (resource, is_drafter) = closed.iter().find(|(resource, is_drafter)| {
-            !(is_draft && *is_drafter) && states.iter().any(|state| reaches(state, resource))
+            !(is_draft && *is_drafter) && states.iter().any(|state| reaches(state, resource) || gets_values(state, resource, deployed, resources))
         })?;
         let (name, guarded) = (&change.name, resource.name());
         let reason = match is_drafter {
@@ -113,6 +113,26 @@ fn reaches(definition: &Definition, guarded: &Resource) -> bool {
     }
 }
 
+/// Whether it would be handed what the tasks on a Resource find, without being one of them.
+fn gets_values(definition: &Definition, guarded: &Resource, deployed: &Deployed, resources: &Resources) -> bool {
+    let guarded_task = |current: &Current| {
+        let task = Definition::from_json(&current.json).ok().filter(|_| !current.is_archived)?.as_task()?.clone();
+        task.resource_names().contains(guarded.name()).then_some(task)
+    };
+    match definition {
+        Definition::Task(task) => {
+            let source = |name: &String| deployed.current.get(&Key::new(Family::Task, name));
+            task.upstream(resources).iter().filter_map(source).any(|source| guarded_task(source).is_some())
+        }
+        // Any task may come to fit a `match`.
+        Definition::Notifier(notifier) if notifier.spec.include_values => {
+            let naming_it = deployed.current.values().filter(|current| current.json.contains(notifier.name()));
+            notifier.spec.audience.is_some() || naming_it.filter_map(guarded_task).any(|task| notifier.policy_for(&task, "").is_some())
+        }
+        _ => false,
+    }
+}
+
 fn secrets<'a>(urls: impl IntoIterator<Item = &'a String>) -> BTreeSet<&'a str> {
     let parts = urls.into_iter().flat_map(|url| url_parts(url).unwrap_or_default());
     parts.filter_map(|part| if let UrlPart::Secret(name) = part { Some(name) } else { None }).collect()
@@ -133,9 +153,12 @@ mod tests {
 {apiVersion: tallyline/v1, kind: Notifier, metadata: {name: hook}, spec: {type: webhook, url: '${secret.HOOK}'}}
 ---
 {apiVersion: tallyline/v1, kind: Template, metadata: {name: shared}, spec: {kind: DataCheck,
-  properties: {checks: [{name: c, sql: SELECT 1, expected: 1}]}}}
+  properties: {checks: [{name: c, sql: SELECT 1, expected: 1, variable: n}]}}}
 ---
-{apiVersion: tallyline/v1, kind: DataCheck, metadata: {name: live}, spec: {resourceId: db, template: shared}}
+{apiVersion: tallyline/v1, kind: DataCheck, metadata: {name: live}, spec: {resourceId: db, template: shared,
+  handlers: [{type: VARIABLE}, {type: NOTIFY, params: {notifyConfigId: hook}}]}}
+---
+{apiVersion: tallyline/v1, kind: Notifier, metadata: {name: spare}, spec: {type: slack, url: '${secret.SPARE}'}}
 ---
 {apiVersion: tallyline/v1, kind: DataCheck, metadata: {name: sketch}, spec: {resourceId: db, status: DRAFT,
   checks: [{name: c, sql: SELECT 2, expected: 2}]}}
@@ -162,6 +185,11 @@ mod tests {
             ("[Author]", "[Author, drafter, other]", authors),
             ("${secret.HOOK}", "${secret.HOOK}/new", all),
             ("${secret.HOOK}", "${secret.HOOK}/${secret.DB}", authors),
+            ("type: slack", "includeValues: true, type: slack", all),
+            ("type: slack", "match: {tags: [a]}, type: slack", all),
+            ("type: slack", "includeValues: true, match: {tags: [a]}, type: slack", authors),
+            ("type: webhook", "includeValues: true, type: webhook", authors),
+            ("table: b", "filter: 'n = ${tasks.live.n}', table: b", authors),
             ("${secret.OPEN}", "${secret.DB}?sslmode=disable", authors),
         ] {
             let changes = plan(&definitions(&DEPLOYED.replace(from, to)), &deployed, false).unwrap().changes;

@@ -28,7 +28,11 @@ fn for_each_object(chunk: Chunk, mut each: impl FnMut(u64, Object) -> serde_json
     Ok(())
 }
 
-pub fn add_keys(chunk: Chunk, keys: &mut IndexSet<String>) -> Result<(), FlawAt> {
+pub type Keys = IndexSet<String, foldhash::fast::RandomState>;
+
+/// In the order in which they first come.
+pub fn keys(chunk: Chunk) -> Result<Keys, FlawAt> {
+    let mut keys = Keys::default();
     for_each_object(chunk, |_, object| {
         for Text(key) in object.into_keys() {
             if !keys.contains(&*key) {
@@ -36,11 +40,12 @@ pub fn add_keys(chunk: Chunk, keys: &mut IndexSet<String>) -> Result<(), FlawAt>
             }
         }
         Ok(())
-    })
+    })?;
+    Ok(keys)
 }
 
 /// Lists and objects stay JSON text.
-pub fn split(chunk: Chunk, keys: &IndexSet<String>, settings: &Settings) -> Result<Grid, FlawAt> {
+pub fn split(chunk: Chunk, keys: &Keys, settings: &Settings) -> Result<Grid, FlawAt> {
     let mut grid = Grid::default();
     for_each_object(chunk, |line, object| {
         grid.start_row(line);

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use futures::stream::BoxStream;
-use indexmap::IndexSet;
 use itertools::Itertools;
+use rayon::prelude::*;
 use tokio_util::sync::CancellationToken;
 
-use super::super::blocking;
+use super::super::{blocking, cores};
 use super::super::error::{FlawAt, Result};
 use super::super::file::{DataFile, Format};
 use super::chunk::{Chunk, Chunks};
@@ -28,7 +28,7 @@ pub struct Source {
 #[derive(Clone)]
 enum Content {
     Delimited(Syntax),
-    JsonLines(Arc<IndexSet<String>>),
+    JsonLines(Arc<json::Keys>),
     Sheet(Vec<Arc<Grid>>),
 }
 
@@ -116,9 +116,13 @@ fn open_json(
     most_pieces: usize,
     stop: &CancellationToken,
 ) -> Result<(Content, Option<Layout>)> {
-    let mut keys = IndexSet::new();
-    for chunk in Chunks::open(file, settings.encoding, None)?.take(most_pieces).take_while(|_| !stop.is_cancelled()) {
-        json::add_keys(chunk?, &mut keys).map_err(|flaw| file.flawed(flaw))?;
+    let mut keys = json::Keys::default();
+    let chunks = Chunks::open(file, settings.encoding, None)?.take(most_pieces).take_while(|_| !stop.is_cancelled());
+    for some in &chunks.chunks(cores() * 4) {
+        let found: Vec<_> = some.collect::<Result<Vec<_>>>()?.into_par_iter().map(json::keys).collect();
+        for more in found {
+            keys.extend(more.map_err(|flaw| file.flawed(flaw))?);
+        }
     }
     let layout = Layout::of_names(keys.iter().cloned().collect());
     Ok((Content::JsonLines(Arc::new(keys)), Some(layout)))

@@ -6,6 +6,7 @@ mod memory;
 mod names;
 mod provider;
 mod rewrite;
+mod stand_in;
 mod text_guard;
 
 use std::sync::{Arc, LazyLock};

@@ -64,7 +64,7 @@ fn rewrite_expr(mut expr: Expr, schema: &DFSchema, outer: &DFSchema, guard: &mut
         *field = now.clone();
     }
     guard.check(&mut expr, schema)?;
-    growth::bound(&mut expr, schema);
+    growth::bound(&mut expr, schema)?;
     arithmetic::make_exact(expr, schema)
 }
 

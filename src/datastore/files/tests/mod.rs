@@ -2,6 +2,7 @@
 
 mod delimited;
 mod formats;
+mod growth;
 mod names;
 mod presumed;
 mod sql;

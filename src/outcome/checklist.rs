@@ -151,3 +151,25 @@ impl Difference {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_finding_shown_is_the_25th_or_the_one_that_reaches_a_mebibyte() {
+        let saying = |length| Finding {
+            row: String::new(),
+            key: Vec::new(),
+            kind: FindingKind::Differing,
+            level: Level::Error,
+            message: Some("x".repeat(length)),
+            differences: Vec::new(),
+            fingerprint: String::new(),
+            resolution: None,
+        };
+        assert_eq!([24, 25, 26].map(|count| Finding::shown(&vec![saying(0); count]).len()), [24, 25, 25]);
+        let shown_from = |bytes: usize| Finding::shown(&[saying(bytes - stored_size(&saying(0))), saying(0)]).len();
+        assert_eq!([(1 << 20) - 1, 1 << 20].map(shown_from), [2, 1]);
+    }
+}

@@ -162,3 +162,23 @@ pub fn is_cut_short(kept: &Json) -> bool {
 pub fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_ends_with_its_tenth_row_or_the_one_that_reaches_128_kibibytes() {
+        let mut sample = Sample::default();
+        assert_eq!((1..20).find(|_| !sample.add(&[Value::Null])), Some(10));
+        let has_room_after = |bytes: usize| {
+            let row = |first: usize| [first, 8_000].map(|length| Value::Text("x".repeat(length)));
+            let mut sample = Sample::default();
+            (0..7).for_each(|_| assert!(sample.add(&row(8_500))));
+            let has_room = sample.add(&row(bytes - stored_size(&sample.rows) - 8_008));
+            assert_eq!(stored_size(&sample.rows), bytes);
+            has_room
+        };
+        assert_eq!([(128 << 10) - 1, 128 << 10].map(has_room_after), [true, false]);
+    }
+}

@@ -149,5 +149,7 @@ mod tests {
         let status = CommitStatus::new(Light::Failure, &"é\n".repeat(200));
         assert_eq!(status.description.chars().count(), 140);
         assert!(!status.description.contains('\n'));
+        let [at, past] = [140, 141].map(|length| CommitStatus::new(Light::Failure, &"é".repeat(length)).description);
+        assert_eq!((at, past), ("é".repeat(140), "é".repeat(139) + "…"));
     }
 }

@@ -120,4 +120,10 @@ mod tests {
         let list = diagnostics(&vec![Diagnostic::of_file(Severity::Error, "a.yaml", "x".repeat(977)); 50]);
         assert!(list.ends_with("\n…and 30 more.\n"), "{list}");
     }
+
+    #[test]
+    fn a_section_may_have_20_000_bytes() {
+        let section = |last| within_limit(["x".repeat(19_000), "x".repeat(last)].into_iter());
+        assert_eq!((section(1_000), section(1_001)), ("x".repeat(20_000), "x".repeat(19_000) + "\n…and 1 more.\n"));
+    }
 }

@@ -67,20 +67,64 @@ fn changed_since_parting(
 }
 
 fn is_too_wide(git: &Repository, commit: &Commit) -> Result<bool, git2::Error> {
-    Ok(count_files(git, commit.tree_id(), DEEPEST, &mut HashMap::new())? > MOST_FILES)
+    let extent = measure(git, commit.tree_id(), DEEPEST, &mut HashMap::new())?;
+    Ok(extent.files > MOST_FILES || extent.levels > DEEPEST)
 }
 
-/// Counts folders too, the one at the top included.
-fn count_files(git: &Repository, tree: Oid, depth: usize, known: &mut HashMap<Oid, u64>) -> Result<u64, git2::Error> {
-    let Some(depth) = depth.checked_sub(1) else { return Ok(u64::MAX) };
-    if let Some(files) = known.get(&tree) {
-        return Ok(*files);
+/// Both count folders too, the one at the top included.
+#[derive(Clone, Copy)]
+struct Extent {
+    files: u64,
+    levels: usize,
+}
+
+/// Looks no further down than `depth`. A folder that is known may come again further down, so its levels are kept.
+fn measure(git: &Repository, tree: Oid, depth: usize, known: &mut HashMap<Oid, Extent>) -> Result<Extent, git2::Error> {
+    let mut extent = Extent { files: 1, levels: 1 };
+    let Some(depth) = depth.checked_sub(1) else { return Ok(extent) };
+    if let Some(extent) = known.get(&tree) {
+        return Ok(*extent);
     }
-    let mut files = 1_u64;
     for entry in &git.find_tree(tree)? {
-        let is_folder = entry.kind() == Some(ObjectType::Tree);
-        files = files.saturating_add(if is_folder { count_files(git, entry.id(), depth, known)? } else { 1 });
+        let inner = match entry.kind() {
+            Some(ObjectType::Tree) => measure(git, entry.id(), depth, known)?,
+            _ => Extent { files: 1, levels: 0 },
+        };
+        extent =
+            Extent { files: extent.files.saturating_add(inner.files), levels: extent.levels.max(inner.levels + 1) };
     }
-    known.insert(tree, files);
-    Ok(files)
+    known.insert(tree, extent);
+    Ok(extent)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_commit_is_merged_at_each_limit_and_not_past_it() {
+        let place = tempfile::tempdir().unwrap();
+        let git = Repository::init_bare(place.path()).unwrap();
+        let file = (git.blob(b"").unwrap(), 0o100_644);
+        let folder = |entries: &[(Oid, i32)]| {
+            let mut tree = git.treebuilder(None).unwrap();
+            for (index, (id, mode)) in entries.iter().enumerate() {
+                tree.insert(index.to_string(), *id, *mode).unwrap();
+            }
+            (tree.write().unwrap(), 0o040_000)
+        };
+        let is_refused = |entries: &[(Oid, i32)]| {
+            let author = git2::Signature::now("test", "test@example.com").unwrap();
+            let id = git.commit(None, &author, &author, "", &git.find_tree(folder(entries).0).unwrap(), &[]).unwrap();
+            is_too_wide(&git, &git.find_commit(id).unwrap()).unwrap()
+        };
+        let thousand = folder(&[file; 999]);
+        let with_files = |count| [vec![thousand; 1_999], vec![file; count]].concat();
+        assert_eq!([999, 1_000].map(|count| is_refused(&with_files(count))), [false, true]);
+
+        let below = |levels, inner| (0..levels).fold(inner, |inner, _| folder(&[inner]));
+        assert_eq!([199, 200].map(|levels| is_refused(&[below(levels, file)])), [false, true]);
+        let met_before = below(100, file);
+        assert_eq!([99, 100].map(|levels| is_refused(&[met_before, below(levels, met_before)])), [false, true]);
+    }
 }

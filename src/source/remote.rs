@@ -214,4 +214,19 @@ mod tests {
         assert!(fetch(2 << 20, 2).unwrap_err().contains("limit of 2 Git objects"));
         assert!(fetch(1 << 20, 3).unwrap_err().contains("limit of 1 MiB"));
     }
+
+    #[test]
+    fn an_object_may_have_256_mebibytes() {
+        use std::io::Write;
+        let (_remote, git) = Remote::new("file:///unused", Credentials::default()).unwrap();
+        // A pack gives an object's size before its content, so its start is enough.
+        let receive = |lowest_bits: u8| {
+            let blob_of_256_mebibytes = [0xb0 | lowest_bits, 0x80, 0x80, 0x80, 0x08];
+            let stored_block = b"\x78\x01\0\xff\xff\0\0";
+            let pack = [&b"PACK\0\0\0\x02\0\0\0\x01"[..], &blob_of_256_mebibytes, stored_block, &[0; 1_000]].concat();
+            git2::Indexer::new(None, git.path(), 0, false).unwrap().write_all(&pack).map_err(|error| error.to_string())
+        };
+        assert_eq!(receive(0), Ok(()));
+        assert!(receive(1).unwrap_err().contains("object too large"));
+    }
 }

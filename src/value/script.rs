@@ -208,4 +208,28 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn a_script_has_about_64_mebibytes_and_a_stack() {
+        assert_eq!(on("new Uint8Array(60 << 20).length > 0", Value::Null), Ok(true));
+        assert!(on("new Uint8Array(64 << 20).length > 0", Value::Null).unwrap_err().to_string().contains("memory"));
+        assert_eq!(on("const f = n => n && f(n - 1) + 1; return f(20) === 20", Value::Null), Ok(true));
+    }
+
+    #[test]
+    fn a_call_may_take_a_second() {
+        let taking = |time: Duration| {
+            let now = Cell::new(Duration::ZERO);
+            let source = "for (let n = 0; n < 100000; n++) {} return true";
+            // The clock jumps once the call has read its start.
+            let is_armed = Rc::new(Cell::new(false));
+            let jumps = is_armed.clone();
+            let clock = move || now.replace(if jumps.get() { time } else { Duration::ZERO });
+            let mut script = Script::compile(source, Rc::new(clock)).unwrap();
+            is_armed.set(true);
+            script.holds(&Value::Null, &Value::Null)
+        };
+        assert_eq!(taking(Duration::from_secs(1)), Ok(true));
+        assert_eq!(taking(Duration::new(1, 1)), Err(ScriptError::TimedOut));
+    }
 }

@@ -274,7 +274,9 @@ fn only_those_whom_access_lists_see_names_or_have_their_sql_run() {
     let operator = project.token("OPERATOR");
     assert_eq!(get(&format!("{}/new", controller.url()), &operator).status, 403);
     assert_eq!(press(&controller, &operator, "validate", PEEK).status, 403);
-    assert_eq!(press(&controller, &lead, "update", &"a=&".repeat(20_000)).status, 400);
+    // The button is a field too.
+    let fields = |count: usize| press(&controller, &lead, "update", &"a=&".repeat(count - 1));
+    assert_eq!((fields(20_000).status, fields(20_001).holds("at most 20000").status), (200, 400));
     let foreign =
         request(Method::POST, &format!("{}/new", controller.url())).header("origin", "https://example.invalid");
     assert_eq!(send(foreign.bearer_auth(&lead)).status, 403);

@@ -136,6 +136,34 @@ fn the_length_of_sql_and_the_number_of_checks() {
 }
 
 #[test]
+fn the_length_of_a_script_and_the_size_of_records() {
+    holds_at(65_536, "limit of 65536 characters", |project, length| {
+        let check = format!(
+            "name: c, observed: {{value: 1}}, expected: {{value: 1}}, script: true//{}",
+            "é".repeat(length - 6)
+        );
+        project.define("Checklist", "t", &format!("checks: [{{{check}}}]"));
+    });
+    holds_at(10 << 20, "10,000 rows and 10 MiB", |project, size| {
+        let left = format!("{{records: [{{k: {}}}]}}", "x".repeat(size - r#"[{"k":""}]"#.len()));
+        let lists = format!("lists: {{left: {left}, right: {{records: []}}, keys: [k], compareAll: true}}");
+        project.define("Checklist", "t", &lists);
+    });
+}
+
+#[test]
+fn a_name_is_suggested_among_a_thousand() {
+    let project = Project::new();
+    project.define("DataCheck", "t", "{resourceId: warehose, checks: [{name: c, sql: SELECT 1, type: EMPTY}]}");
+    project.define("Resource", "warehouse", "{type: sqlite, path: a}");
+    for (count, words) in [(1_000, "did you mean `warehouse`"), (1_001, "define it, or correct the name")] {
+        let resource = |index| document("Resource", &format!("r{index}"), "{type: sqlite, path: a}");
+        project.write("a.yaml", (1..count).map(resource).join("---\n"));
+        capped(&project, "validate").exits(2).says(words);
+    }
+}
+
+#[test]
 fn a_flood_of_errors_is_cut_short() {
     let project = Project::starter();
     project.define(

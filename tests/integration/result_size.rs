@@ -126,6 +126,9 @@ fn the_controller_outlives_huge_results_from_files() {
         ("SELECT LPAD(CAST(k AS VARCHAR), 10000000, 'x') FROM a", too_much),
         ("SELECT REPLACE(REPEAT('x', 100000), 'x', REPEAT('y', 100000))", too_much),
         ("SELECT REGEXP_REPLACE(REPEAT('x', 100000), '.', REPEAT('y', 100000), 'g')", too_much),
+        ("SELECT UPPER(REPEAT('x', 1000000)) || k FROM a", too_much),
+        ("SELECT UPPER(REPEAT('x', 20000000)) FROM a", too_much),
+        ("SELECT s FROM (SELECT REPEAT('x', 20000000) AS s) long, a", REFUSAL),
         ("SELECT STRING_AGG(REPEAT('x', 1000), ',') FROM a", REFUSAL),
         ("SELECT (SELECT STRING_AGG(REPEAT('x', 1000), ',') FROM a) FROM a", REFUSAL),
         ("SELECT s FROM (SELECT STRING_AGG(REPEAT('x', 1000), ',') AS s FROM a) long, a", REFUSAL),
@@ -142,6 +145,31 @@ fn text_may_grow_up_to_the_limit_of_files() {
     };
     length(128 << 20).gives(&["c match \"134217728\""]);
     length((128 << 20) + 1).exits(3).says("128 MiB");
+}
+
+#[test]
+fn sqlite_has_about_256_mebibytes() {
+    let (project, _database) = Engine::Sqlite.project("");
+    // To be read as text, the zeros must be in memory.
+    let holding = |mebibytes: usize| {
+        project
+            .run_task("DataCheck", &one_check(&format!("SELECT TYPEOF(CAST(ZEROBLOB({}) AS TEXT))", mebibytes << 20)))
+    };
+    holding(100).gives(&["c match \"text\""]);
+    holding(256).exits(3).says("more memory than the 256 MiB");
+}
+
+#[test]
+fn an_error_is_cut_after_2_000_bytes() {
+    let (project, _database) = Engine::Sqlite.project("");
+    let error = |bytes: usize| format!("no such column: {}", "x".repeat(bytes - 16));
+    let kept = |bytes| {
+        let output = project.run_task("DataCheck", &one_check(&error(bytes).replace("no such column:", "SELECT")));
+        output.exits(3).run("t")["checks"][0]["message"].as_str().unwrap().to_owned()
+    };
+    let (at, past) = (kept(2_000), kept(2_001));
+    assert!(at.ends_with(&error(2_000)), "{at}");
+    assert_eq!(past, at + "…");
 }
 
 #[test]

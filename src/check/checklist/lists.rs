@@ -179,7 +179,7 @@ fn are_few(aligned: &Aligned) -> bool {
 }
 
 /// The results file as it is stored: every item if they fit, else the findings, else the first of those.
-fn stored_lines(plan: &ListPlan, tally: &Tally, has_every_item: bool) -> (Kept, Vec<Vec<Json>>) {
+pub(super) fn stored_lines(plan: &ListPlan, tally: &Tally, has_every_item: bool) -> (Kept, Vec<Vec<Json>>) {
     let lines_of = |is_wanted: &dyn Fn(&Item) -> bool| {
         let mut size = 0;
         let lines = tally.kept.iter().filter(|item| is_wanted(item)).map(|item| stored_line(&item.line(plan)));

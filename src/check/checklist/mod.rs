@@ -75,8 +75,7 @@ pub async fn execute(task: &Checklist, context: &Context<'_>) -> RunResult {
     result.findings = Some(Finding::shown(&findings));
 
     let is_for_review = finding_count > 0 && is_reviewed(task, context);
-    let is_too_much = is_for_review
-        && (is_abridged || finding_count > MOST_HELD_ROWS as u64 || stored_size(&findings) > MOST_HELD_BYTES);
+    let is_too_much = is_for_review && (is_abridged || !fits_a_review(&findings));
     let too_much =
         || format!("{finding_count} findings are past the limit of a review, which is 10,000 rows and 10 MiB");
     if let Some(failure) = failure.or_else(|| is_too_much.then(too_much)) {
@@ -116,6 +115,10 @@ fn is_reviewed(task: &Checklist, context: &Context) -> bool {
 
 fn stored_line(line: &[Value]) -> Vec<Json> {
     line.iter().map(kept).collect()
+}
+
+fn fits_a_review(findings: &[Finding]) -> bool {
+    findings.len() <= MOST_HELD_ROWS && stored_size(&findings) <= MOST_HELD_BYTES
 }
 
 /// Writes the results file, if one is wanted, and says what went wrong.

@@ -51,23 +51,12 @@ pub struct Shelves {
     file_length: u64,
     blanks: usize,
     bytes: u64,
-    most_bytes: u64,
 }
 
 impl Shelves {
     pub fn new(room: usize, chunk_bytes: usize) -> Self {
         let shelves = std::iter::repeat_with(Shelf::default).take(SHELVES).collect();
-        Self {
-            shelves,
-            hasher: Default::default(),
-            room,
-            chunk_bytes,
-            file: None,
-            file_length: 0,
-            blanks: 0,
-            bytes: 0,
-            most_bytes: MOST_BYTES,
-        }
+        Self { shelves, hasher: Default::default(), room, chunk_bytes, file: None, file_length: 0, blanks: 0, bytes: 0 }
     }
 
     /// The size of all keys and values.
@@ -94,7 +83,7 @@ impl Shelves {
         let values_length = length(open.0.len() - start - HEAD_BYTES - key.len())?;
         open.0[start + 5..start + HEAD_BYTES].copy_from_slice(&values_length.to_le_bytes());
         self.bytes += key.len() as u64 + u64::from(values_length);
-        if self.bytes > self.most_bytes {
+        if self.bytes > MOST_BYTES {
             return Err(io::Error::other(format!("the rows to pair are past the limit of {} GiB", MOST_BYTES >> 30)));
         }
         if open.0.len() >= self.chunk_bytes - self.chunk_bytes / 32 { self.seal(index) } else { Ok(()) }
@@ -162,8 +151,8 @@ mod tests {
 
     #[test]
     fn rows_past_the_limit_are_refused() {
-        let mut shelves = Shelves { most_bytes: 10, ..Shelves::new(0, 64) };
+        let mut shelves = Shelves { bytes: (64 << 30) - 10, ..Shelves::new(0, 64) };
         assert!(shelves.put(Origin::MatchingPair, b"0123456789", |_| {}).is_ok());
-        assert!(shelves.put(Origin::MatchingPair, b"0", |_| {}).unwrap_err().to_string().contains("limit"));
+        assert!(shelves.put(Origin::MatchingPair, b"0", |_| {}).unwrap_err().to_string().contains("limit of 64 GiB"));
     }
 }

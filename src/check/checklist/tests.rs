@@ -1,4 +1,4 @@
-//! The fast paths agree with the plain ones, on seeded random input.
+//! The fast paths agree with the plain ones, on seeded random input, and what is kept stays within its limits.
 
 use std::collections::BTreeMap;
 
@@ -11,12 +11,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::align::align;
 use super::key::KeyMaker;
+use super::lists::stored_lines;
 use super::plan::{ListPlan, Side};
 use super::rule::Rule;
-use super::settle::Settling;
-use super::shelves::Shelves;
+use super::settle::{Settling, Tally};
+use super::shelves::{Origin, Shelves};
 use crate::datastore::batch::{Batch, BatchBuilder, Cell, Cells, Packer};
-use crate::outcome::{FindingKind, Outcome, RowCounts};
+use crate::outcome::{FindingKind, Kept, Outcome, RowCounts, stored_size};
 use crate::value::{Comparer, Value, parse_time};
 
 fn number(text: &str) -> Value {
@@ -279,4 +280,64 @@ fn lists_give_what_the_definition_says_in_any_order_and_any_batches() {
         let first = tally.kept.iter().map(|item| item.finding(&plan)).map(|it| (it.key[0].as_i64(), it.kind));
         assert_eq!(first.collect_vec(), findings[..findings.len().min(10)], "round {round}");
     }
+}
+
+/// Settles rows that only the left list has, each with a text of its length.
+fn unpaired(plan: &ListPlan, lengths: &[usize]) -> Tally {
+    let mut shelves = Shelves::new(usize::MAX, 64);
+    for (index, length) in lengths.iter().enumerate() {
+        let key = Value::Text(format!("{index:05}"));
+        let values = |out: &mut Packer| {
+            out.value(&key);
+            out.text(&vec![b'x'; *length]);
+        };
+        shelves.put(Origin::Left, &packed(&key), values).unwrap();
+    }
+    let (shelves, stop) = (&shelves, &CancellationToken::new());
+    Settling { plan, shelves, rows: 0, most_kept: usize::MAX, keeps_all: false, file: None, stop }.run().unwrap()
+}
+
+#[test]
+fn the_last_row_held_is_the_one_that_reaches_64_mebibytes() {
+    let plan = plan(vec![rule(json!({}), true, false)]);
+    let besides_text = unpaired(&plan, &[1_000]).kept[0].size() - 1_000;
+    let held = |short_by: usize| {
+        let mut lengths = [(1 << 20) - besides_text; 66];
+        lengths[0] -= short_by;
+        let tally = unpaired(&plan, &lengths);
+        (tally.kept.len(), tally.findings)
+    };
+    assert_eq!([1, 0].map(held), [(65, 66), (64, 66)]);
+}
+
+#[test]
+fn a_stored_results_file_has_10_000_lines_and_16_mebibytes() {
+    let plan = plan(vec![rule(json!({}), true, false)]);
+    let stored = |lengths: &[usize]| stored_lines(&plan, &unpaired(&plan, lengths), true);
+    let counted = |lengths: &[usize]| {
+        let (kept, lines) = stored(lengths);
+        (kept, lines.len() - 1)
+    };
+    assert_eq!(counted(&[1; 10_000]), (Kept::EveryItem, 10_000));
+    assert_eq!(counted(&[1; 10_001]), (Kept::FirstFindings, 10_000));
+
+    let besides_text = stored_size(&stored(&[1]).1[1]) - 1;
+    let mut lengths = [(8 << 10) - besides_text; 2_048];
+    assert_eq!(counted(&lengths), (Kept::EveryItem, 2_048));
+    lengths[0] += 1;
+    assert_eq!(counted(&lengths), (Kept::FirstFindings, 2_047));
+}
+
+#[test]
+fn a_review_takes_10_000_findings_and_10_mebibytes() {
+    let plan = plan(vec![rule(json!({}), true, false)]);
+    let finding = unpaired(&plan, &[1]).kept[0].finding(&plan);
+    assert_eq!([10_000, 10_001].map(|count| super::fits_a_review(&vec![finding.clone(); count])), [true, false]);
+    let fits = |bytes: usize| {
+        let mut findings = [finding.clone()];
+        let more = bytes - stored_size(&findings);
+        findings[0].row += &"x".repeat(more);
+        super::fits_a_review(&findings)
+    };
+    assert_eq!([10 << 20, (10 << 20) + 1].map(fits), [true, false]);
 }

@@ -77,7 +77,7 @@ mod tests {
     fn a_step_may_take_all_that_is_free_and_small_ones_still_run() {
         let memory: Arc<dyn MemoryPool> = Arc::new(SharedMemory::default());
         let [large, small] = ["large", "small"].map(|name| MemoryConsumer::new(name).register(&memory));
-        assert!(large.try_grow(SHARED_BYTES).is_ok() && large.try_grow(1).is_err());
+        assert!(large.try_grow(192 << 20).is_ok() && large.try_grow(1).is_err());
         assert!(small.try_grow(ASSURED_BYTES).is_ok() && small.try_grow(1).is_err());
         drop(large);
         assert!(small.try_grow(1).is_ok());

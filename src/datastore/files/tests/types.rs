@@ -133,3 +133,12 @@ fn a_column_without_values_serves_as_any_type() {
         ]);
     }
 }
+
+#[test]
+fn a_tenth_of_numbers_or_four_other_words_make_a_column_spoilt() {
+    let is_spoilt = |cells: usize, words: usize| {
+        let rest = (1..cells).map(|row| format!("word{}", row % words)).join("\n");
+        csv(format!("n\n7\n{rest}\n")).ask("SELECT MAX(n) FROM t").contains("`nullValues`")
+    };
+    assert_eq!([is_spoilt(10, 9), is_spoilt(11, 9), is_spoilt(50, 4), is_spoilt(50, 5)], [true, false, true, false]);
+}

@@ -114,3 +114,22 @@ fn spell_float(float: f64) -> String {
     // One more zero keeps 1.234 from being taken for a number with a thousands mark.
     if Short::read(&plain).is_some_and(|short| short.is_ambiguous()) { plain + "0" } else { plain }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sheet_may_have_512_mebibytes_of_cells() {
+        // With a value in its last column, a row has 128 KiB of cells.
+        let rows_read = |rows: u32| {
+            let mut written = rust_xlsxwriter::Workbook::new();
+            written.add_worksheet().write_column(0, 16_383, (0..rows).map(|_| "x")).unwrap();
+            let mut workbook = Xlsx::new(std::io::Cursor::new(written.save_to_buffer().unwrap())).unwrap();
+            let grids = read_sheet(&mut workbook, "Sheet1", &Settings::default(), &CancellationToken::new());
+            grids.map(|grids| grids.iter().map(|grid| grid.rows.len()).sum::<usize>())
+        };
+        assert_eq!(rows_read(4_096), Ok(4_096));
+        assert!(rows_read(4_097).unwrap_err().contains("512 MiB"));
+    }
+}

@@ -72,7 +72,10 @@ pub fn refusals(login: Asker, changes: &[Change], deployed: &Deployed, resources
         let states = states(change, deployed);
         let is_draft = states.iter().all(|state| state.as_task().is_some_and(|task| task.is_draft()));
         let (resource, is_drafter) = closed.iter().find(|(resource, is_drafter)| {
-            !(is_draft && *is_drafter) && states.iter().any(|state| reaches(state, resource) || gets_values(state, resource, deployed, resources))
+            !(is_draft && *is_drafter)
+                && states
+                    .iter()
+                    .any(|state| reaches(state, resource) || gets_values(state, resource, deployed, resources))
         })?;
         let (name, guarded) = (&change.name, resource.name());
         let reason = match is_drafter {
@@ -127,7 +130,8 @@ fn gets_values(definition: &Definition, guarded: &Resource, deployed: &Deployed,
         // Any task may come to fit a `match`.
         Definition::Notifier(notifier) if notifier.spec.include_values => {
             let naming_it = deployed.current.values().filter(|current| current.json.contains(notifier.name()));
-            notifier.spec.audience.is_some() || naming_it.filter_map(guarded_task).any(|task| notifier.policy_for(&task, "").is_some())
+            notifier.spec.audience.is_some()
+                || naming_it.filter_map(guarded_task).any(|task| notifier.policy_for(&task, "").is_some())
         }
         _ => false,
     }

@@ -1,6 +1,7 @@
 //! Runs SQL over a folder's tables.
 
 mod arithmetic;
+mod depth;
 mod growth;
 mod memory;
 mod names;

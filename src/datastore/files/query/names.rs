@@ -21,6 +21,7 @@ use super::super::Folder;
 use super::super::dataset::{DataColumn, Dataset};
 use super::super::error::{FileError, Result};
 use super::super::file::split_extension;
+use super::depth::refuse_deep;
 use crate::sql::resolve_name;
 
 pub struct Query {
@@ -39,6 +40,7 @@ impl Query {
     /// Gives the statement for DataFusion beside it.
     pub async fn read(folder: &Arc<Folder>, sql: &str) -> Result<(Self, EngineStatement)> {
         let mut tokens = Tokenizer::new(&GenericDialect, sql).tokenize().map_err(syntax_error)?;
+        refuse_deep(&tokens)?;
         let (mut statement, is_explain) = parse(tokens.clone())?;
         let mut named = Named::default();
         let ControlFlow::Continue(()) = statement.visit(&mut named);

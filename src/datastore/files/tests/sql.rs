@@ -122,3 +122,8 @@ fn a_query_that_times_out_leaves_the_threads_to_others() {
     files.limits.timeout = Duration::from_secs(20);
     assert_eq!(files.ask("SELECT MAX(n) FROM t"), "19999");
 }
+
+#[test]
+fn a_chain_that_would_overflow_the_stack_is_refused() {
+    csv("n\n1\n").refuses(&format!("SELECT n{} FROM t", "+n".repeat(20_000)), &["limit of 1000 operators"]);
+}

@@ -7,9 +7,9 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use tokio_util::sync::CancellationToken;
 
-use super::super::{blocking, cores};
 use super::super::error::{FlawAt, Result};
 use super::super::file::{DataFile, Format};
+use super::super::{blocking, cores};
 use super::chunk::{Chunk, Chunks};
 use super::grid::{Grid, GridRow};
 use super::layout::Layout;

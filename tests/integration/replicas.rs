@@ -20,7 +20,7 @@ fn one_publishes_all_run_and_max_connections_holds_across_them_as_they_come_and_
     let (project, database) = shared("");
     project.edit("db.yaml", "type:", "maxConnections: 3\n  type:");
     // Each run counts the connections itself, those of the search for drift among them.
-    let others = "SELECT (SELECT COUNT(*) FROM pg_stat_activity WHERE datname = current_database()) FROM pg_sleep(0.1)";
+    let others = "SELECT (SELECT COUNT(*) FROM pg_stat_activity WHERE datname = current_database() AND client_port > 0) FROM pg_sleep(0.1)";
     for n in 0..12 {
         let check = format!("{{name: c, sql: '{others}', compareType: LE, expected: 3}}");
         project.define(

@@ -212,6 +212,8 @@ fn what_would_check_something_else_than_was_meant_is_refused() {
     );
     project.tallyline("validate --env prod").exits(0);
     project.tallyline("validate --env Prod").exits(2).says("no definition has the environment `Prod`, only prod");
+    project.tallyline("validate --env production").exits(2);
+    project.tallyline("validate --env staging").exits(0).says("no definition has the environment");
     project.edit("db.yaml", "prod:", "Prod: {}, prod:");
     project.tallyline("validate --env Prod").exits(0);
     project.edit("t.yaml", "`n`", "\"n\"");

@@ -36,8 +36,9 @@ fn one_publishes_all_run_and_max_connections_holds_across_them_as_they_come_and_
         controller
     };
     let (first, second, third) = (start(), start(), start());
-    let logs = [first.stop(), second.log(), third.log()];
+    let logs = [first.log(), second.log(), third.log()];
     assert_eq!(logs.each_ref().map(|log| log.contains("published commit")), [true, false, false]);
+    first.stop();
     second.logs("this controller leads now");
     project.edit("t0.yaml", "1s", "2s");
     second.logs(&format!("published commit {:.7}", project.commit()));

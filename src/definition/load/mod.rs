@@ -120,12 +120,7 @@ fn load_within_limits(files: Files, options: &Options, before: Spent) -> Result<
         return Err(format!("the definitions name more than the limit of {MOST_ENVIRONMENTS} environments"));
     }
     if !others.remove(&options.environment) && !spent.environments.is_empty() {
-        let (name, known) =
-            (options.environment.as_deref().unwrap_or_default(), spent.environments.iter().take(20).join(", "));
-        let message = format!(
-            "no definition has the environment `{name}`, only {known}; if it needs no overlay, give one of them `environments: {{{name}: {{}}}}`"
-        );
-        diagnostics.push(Diagnostic::of_file(Severity::Error, ".", message));
+        diagnostics.push(without_overlays(options.environment.as_deref().unwrap_or_default(), &spent.environments));
     }
     let mut knots = Knots::default();
     let mut pass = |written, environment: Option<&str>, diagnostics: &mut Vec<Diagnostic>| {
@@ -168,6 +163,17 @@ pub fn read_value(text: &str) -> Result<serde_json::Value, String> {
             _ => Err("this takes one YAML value".to_owned()),
         },
     }
+}
+
+/// An environment may be the base as it stands, but a near miss of another's name would check the wrong database.
+fn without_overlays(name: &str, known: &BTreeSet<String>) -> Diagnostic {
+    let starts_alike = |other: &String| name.bytes().zip(other.bytes()).all(|(a, b)| a.eq_ignore_ascii_case(&b));
+    let is_near = known.iter().any(starts_alike) || closest(name, known.iter().map(String::as_str)).is_some();
+    let message = format!(
+        "no definition has the environment `{name}`, only {}; if it needs no overlay, give one of them `environments: {{{name}: {{}}}}`",
+        known.iter().take(20).join(", ")
+    );
+    Diagnostic::of_file(if is_near { Severity::Error } else { Severity::Warning }, ".", message)
 }
 
 fn decode(path: String, bytes: &[u8]) -> (Text, Option<Diagnostic>) {

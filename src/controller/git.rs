@@ -1,6 +1,8 @@
 //! The repository, for loops that must not block.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use crate::forge::Forge;
 use crate::operation::Error;
@@ -34,7 +36,7 @@ impl Git {
         };
         let repository = self.repository.clone();
         let work = move || {
-            let mut repository = repository.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut repository = repository.lock();
             token.into_iter().for_each(|token| repository.set_token(token));
             work(&repository)
         };

@@ -1,14 +1,15 @@
 //! The datastores that a process has open, and the connections that it may have to each.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use super::pool::{ERRAND_TIMEOUT, Pool};
-use super::{Access, Datastore, Occupancy, Typed, lock};
+use super::{Access, Datastore, Occupancy, Typed};
 use crate::definition::{Engine, Resource};
 
 const LONGEST_IDLE: Duration = Duration::from_secs(90);
@@ -53,7 +54,7 @@ impl Datastores {
     }
 
     pub fn get(&self, resource: &Arc<Resource>) -> Arc<Datastore> {
-        let mut open = lock(&self.open);
+        let mut open = self.open.lock();
         if let Some(datastore) = open.get(resource.name()).filter(|datastore| datastore.resource.spec == resource.spec)
         {
             return datastore.clone();
@@ -86,7 +87,7 @@ impl Datastores {
     }
 
     fn pool(&self, resource: &str) -> Arc<Pool> {
-        lock(&self.pools).entry(resource.to_owned()).or_default().clone()
+        self.pools.lock().entry(resource.to_owned()).or_default().clone()
     }
 
     /// Closes the connections that nobody has used for a while.
@@ -100,7 +101,7 @@ impl Datastores {
     }
 
     async fn close_older_than(&self, age: Duration) {
-        let old: Vec<_> = lock(&self.pools).values().flat_map(|pool| pool.take_older_than(age)).collect();
+        let old: Vec<_> = self.pools.lock().values().flat_map(|pool| pool.take_older_than(age)).collect();
         let _ = timeout(ERRAND_TIMEOUT, join_all(old.into_iter().map(|connection| connection.close()))).await;
     }
 }

@@ -19,7 +19,6 @@ mod stream;
 mod trino;
 
 use std::ops::ControlFlow;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -199,10 +198,6 @@ async fn feed<R, E: Into<DatastoreError>>(
         }
     }
     Ok(Ending::Complete)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl From<sqlx::Error> for DatastoreError {

@@ -1,18 +1,17 @@
 //! Lends connections within `maxConnections`, and stops a query on the server when its time is up.
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{BoxFuture, OptionFuture};
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::seats::{Seat, Seats};
-use super::{
-    Access, Connection, Constraints, DatastoreError, Ending, ListQuery, Outlet, Row, Shape, Sink, Table, lock,
-};
+use super::{Access, Connection, Constraints, DatastoreError, Ending, ListQuery, Outlet, Row, Shape, Sink, Table};
 use crate::definition::Resource;
 use crate::outcome::cut_short;
 use crate::secrets::Revealed;
@@ -141,7 +140,7 @@ impl Pool {
     pub fn allow(&self, connections: u32) {
         self.seats.set_limit(connections);
         self.paced_seats.set_limit(connections.saturating_sub(1).max(1));
-        lock(&self.idle).truncate(connections.saturating_sub(self.seats.occupancy().taken) as usize);
+        self.idle.lock().truncate(connections.saturating_sub(self.seats.occupancy().taken) as usize);
     }
 
     /// The same seats. A connection to files knows how it types them, so it must not serve another way.
@@ -150,7 +149,7 @@ impl Pool {
     }
 
     pub fn take_older_than(&self, age: Duration) -> Vec<Box<dyn Connection>> {
-        lock(&self.idle).extract_if(.., |(_, since)| since.elapsed() >= age).map(|(open, _)| open.connection).collect()
+        self.idle.lock().extract_if(.., |(_, since)| since.elapsed() >= age).map(|(open, _)| open.connection).collect()
     }
 }
 
@@ -262,19 +261,19 @@ impl Datastore {
         // Those who queued behind a failed attempt share its answer, instead of each waiting for their own.
         // Work beside the runs is all one queue.
         if let Some((_, refusal)) =
-            lock(&self.last_refusal).clone().filter(|(when, _)| *when > asked || self.turn.is_some())
+            self.last_refusal.lock().clone().filter(|(when, _)| *when > asked || self.turn.is_some())
         {
             return Err(refusal);
         }
         let open = self
             .connect()
             .await
-            .inspect_err(|refusal| *lock(&self.last_refusal) = Some((Instant::now(), refusal.clone())));
+            .inspect_err(|refusal| *self.last_refusal.lock() = Some((Instant::now(), refusal.clone())));
         Ok(Lease { open: open?, _seat: seat, _turn: None })
     }
 
     fn take_idle(&self) -> Option<(Open, Instant)> {
-        lock(&self.pool.idle).pop()
+        self.pool.idle.lock().pop()
     }
 
     async fn connect(&self) -> Result<Open, DatastoreError> {
@@ -305,7 +304,7 @@ impl Datastore {
         });
         let seats = self.pool.seats.occupancy();
         if is_reusable && seats.taken <= seats.limit {
-            lock(&self.pool.idle).push((lease.open, Instant::now()));
+            self.pool.idle.lock().push((lease.open, Instant::now()));
         }
         result
     }

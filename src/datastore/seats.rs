@@ -1,12 +1,11 @@
 //! The right to use a connection. How many there are can change while they are in use, as controllers come and go.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
-
-use super::lock;
 
 pub(super) struct Seats {
     free: Semaphore,
@@ -44,7 +43,7 @@ impl Default for Seats {
 
 impl Seats {
     pub fn set_limit(&self, limit: u32) {
-        let mut tally = lock(&self.tally);
+        let mut tally = self.tally.lock();
         let before = *self.limit.borrow();
         if limit != before {
             self.limit.send_replace(limit);
@@ -55,7 +54,7 @@ impl Seats {
     }
 
     pub fn occupancy(&self) -> Occupancy {
-        let tally = lock(&self.tally);
+        let tally = self.tally.lock();
         let crowded_for = tally.crowded_since.map(|since| since.elapsed());
         Occupancy { limit: *self.limit.borrow(), taken: tally.taken, crowded_for }
     }
@@ -71,7 +70,7 @@ impl Seats {
                 Ok(permits) = self.free.acquire_many(count) => permits.forget(),
                 _ = limit.changed(), if count > 1 => continue,
             }
-            let mut tally = lock(&self.tally);
+            let mut tally = self.tally.lock();
             if tally.owed == 0 {
                 tally.taken += count;
                 return (0..count).map(|_| Seat(self.clone())).collect();
@@ -90,7 +89,7 @@ impl Seats {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        let mut tally = lock(&self.0.tally);
+        let mut tally = self.0.tally.lock();
         tally.taken -= 1;
         self.0.release(&mut tally, 1);
     }
@@ -98,7 +97,7 @@ impl Drop for Seat {
 
 impl<'a> InLine<'a> {
     fn join(seats: &'a Seats) -> Self {
-        let mut tally = lock(&seats.tally);
+        let mut tally = seats.tally.lock();
         tally.waiting += 1;
         tally.crowded_since.get_or_insert_with(Instant::now);
         Self(seats)
@@ -107,7 +106,7 @@ impl<'a> InLine<'a> {
 
 impl Drop for InLine<'_> {
     fn drop(&mut self) {
-        let mut tally = lock(&self.0.tally);
+        let mut tally = self.0.tally.lock();
         tally.waiting -= 1;
         if tally.waiting == 0 {
             tally.crowded_since = None;

@@ -1,9 +1,9 @@
 //! HTTP as every forge speaks it: a token, JSON, pages and rate limits.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, LINK, RETRY_AFTER};
 use reqwest::{Client, Method, StatusCode};
 use serde::de::DeserializeOwned;
@@ -120,8 +120,7 @@ impl Api {
         body: Option<&Json>,
     ) -> Result<(HeaderMap, Json), ForgeError> {
         // A rate limit holds for every request, not only the one that met it.
-        let limited_until = || self.limited_until.lock().unwrap_or_else(PoisonError::into_inner);
-        let rest = limited_until().duration_since(Instant::now());
+        let rest = self.limited_until.lock().duration_since(Instant::now());
         if !rest.is_zero() {
             return Err(ForgeError { retry_after: Some(rest), ..ForgeError::new("its rate limit has not ended") });
         }
@@ -138,7 +137,7 @@ impl Api {
         let detail: String = message.unwrap_or_default().replace(token, MASK).chars().take(200).collect();
         let retry_after = pause(status, &headers, &detail, Timestamp::now());
         if let Some(pause) = retry_after {
-            *limited_until() = Instant::now() + pause;
+            *self.limited_until.lock() = Instant::now() + pause;
         }
         let reason = format!("it answered {status} {detail}").trim().to_owned();
         Err(ForgeError { reason, status: Some(status), retry_after })

@@ -2,9 +2,10 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use itertools::Itertools;
+use parking_lot::Mutex;
 use serde_json::Value as Json;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
@@ -237,6 +238,6 @@ fn settle(
     let keeps_all = are_few(aligned);
     let most_kept = if keeps_all { usize::MAX } else { most_findings };
     let tally = Settling { plan, shelves, rows, most_kept, keeps_all, file: file.as_ref(), stop }.run()?;
-    let finished = file.map(|file| file.into_inner().unwrap_or_else(PoisonError::into_inner).finish());
+    let finished = file.map(|file| file.into_inner().finish());
     finished.transpose().map_err(ListError::ResultsFile).map(|_| tally)
 }

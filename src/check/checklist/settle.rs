@@ -4,12 +4,13 @@ use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use itertools::Itertools;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::item::Item;
@@ -204,7 +205,7 @@ impl<'a> Settler<'a> {
         }
         if let Some(file) = file {
             let line = item.line(plan);
-            file.lock().unwrap_or_else(PoisonError::into_inner).write(&line).map_err(ListError::ResultsFile)?;
+            file.lock().write(&line).map_err(ListError::ResultsFile)?;
         }
         self.mismatches.clear();
         Ok(())

@@ -5,7 +5,8 @@
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 use super::key;
 use crate::datastore::batch::Packer;
@@ -100,7 +101,7 @@ impl Shelves {
             Some(file) => file,
             none => none.insert(Mutex::new(tempfile::tempfile()?)),
         };
-        file.get_mut().unwrap_or_else(PoisonError::into_inner).write_all(&shelf.open.0)?;
+        file.get_mut().write_all(&shelf.open.0)?;
         shelf.spilled.push((self.file_length, shelf.open.0.len()));
         self.file_length += shelf.open.0.len() as u64;
         shelf.open.0.clear();
@@ -125,7 +126,7 @@ impl Shelves {
         let mut chunk = Vec::new();
         for (file, (start, length)) in self.file.iter().cycle().zip(&shelf.spilled) {
             chunk.resize(*length, 0);
-            let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut file = file.lock();
             file.seek(SeekFrom::Start(*start))?;
             file.read_exact(&mut chunk)?;
             drop(file);

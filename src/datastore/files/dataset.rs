@@ -1,13 +1,14 @@
 //! A table whose files have been looked through, whatever their format.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use futures::stream::BoxStream;
 use jiff::tz::TimeZone;
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::error::Result;
@@ -106,7 +107,7 @@ fn slot(key: Key) -> Slot {
     if !key.located.files.iter().all(DataFile::is_settled) {
         return Slot::default();
     }
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = KNOWN.lock();
     known.retain(|_, (_, used)| used.elapsed() < KEPT_FOR);
     let (slot, used) = known.entry(key).or_insert_with(|| (Slot::default(), Instant::now()));
     *used = Instant::now();

@@ -5,18 +5,19 @@ mod row;
 mod tables;
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use jiff::tz::TimeZone;
+use parking_lot::Mutex;
 use url::Url;
 
 use self::client::{Client, Field, Page, Reply, lost};
 use self::row::JsonRow;
-use super::{Connection, DatastoreError, Ending, STREAM_BACKSTOP, Shape, Sink, Table, lock};
+use super::{Connection, DatastoreError, Ending, STREAM_BACKSTOP, Shape, Sink, Table};
 use crate::definition::Resource;
 
 const BEGIN: &str = "START TRANSACTION READ ONLY";
@@ -68,11 +69,11 @@ impl Underway {
     async fn follow(&self, client: &Client, mut reply: Reply, read: &mut Reader<'_>) -> Result<(), DatastoreError> {
         loop {
             if let Some(id) = reply.started_transaction.take() {
-                *lock(&self.transaction) = Some(id);
+                *self.transaction.lock() = Some(id);
             }
             let page = reply.page()?;
             let next = client.next_of(&page)?;
-            lock(&self.next_page).clone_from(&next);
+            self.next_page.lock().clone_from(&next);
             match (read(page)?, next) {
                 (ControlFlow::Continue(()), Some(next)) => reply = client.fetch(&next).await?,
                 _ => return Ok(()),
@@ -82,7 +83,7 @@ impl Underway {
 
     /// Lets a query that has no more rows to give come to its end.
     async fn linger(&self, client: &Client) {
-        let Some(next) = lock(&self.next_page).clone() else { return };
+        let Some(next) = self.next_page.lock().clone() else { return };
         let mut until_rows = |page: Page| match page.data.is_some_and(|rows| !rows.is_empty()) {
             true => Ok(ControlFlow::Break(())),
             false => Ok(ControlFlow::Continue(())),
@@ -93,17 +94,17 @@ impl Underway {
 
     /// Stops the query, if it still runs, and ends the transaction. The server would do both after some minutes.
     async fn end(&self, client: &Client) {
-        let next = lock(&self.next_page).clone();
+        let next = self.next_page.lock().clone();
         if let Some(next) = next {
             client.cancel(&next).await;
         }
-        let transaction = lock(&self.transaction).clone();
+        let transaction = self.transaction.lock().clone();
         if let Some(transaction) = transaction
             && let Ok(reply) = client.submit("ROLLBACK", &transaction, None).await
         {
             let _ = self.follow(client, reply, &mut |_| Ok(ControlFlow::Continue(()))).await;
         }
-        (*lock(&self.next_page), *lock(&self.transaction)) = (None, None);
+        (*self.next_page.lock(), *self.transaction.lock()) = (None, None);
     }
 }
 
@@ -139,7 +140,7 @@ impl Trino {
             None => client.submit(BEGIN, NO_TRANSACTION, None).await?,
         };
         underway.follow(client, begun, &mut |_| Ok(ControlFlow::Continue(()))).await?;
-        let transaction = lock(&underway.transaction).clone();
+        let transaction = underway.transaction.lock().clone();
         let transaction = transaction.ok_or_else(|| lost("Trino started no read-only transaction, so nothing ran"))?;
         underway.follow(client, client.submit(sql, &transaction, limit).await?, read).await?;
         underway.linger(client).await;

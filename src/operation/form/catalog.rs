@@ -1,9 +1,10 @@
 //! The names that a form offers: a resource's tables, and a table's columns.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::datastore::{Access, Datastores, Limits, Typed};
@@ -38,13 +39,12 @@ impl Catalog {
 
     pub async fn offers(&self, resource: &Arc<Resource>, table: Option<&str>, cancel: &CancellationToken) -> Offers {
         let key = (resource.name().to_owned(), table.map(Into::into));
-        let remembered = || self.remembered.lock().unwrap_or_else(PoisonError::into_inner);
-        remembered().retain(|_, (at, _)| at.elapsed() < FRESH_FOR);
-        if let Some((_, offers)) = remembered().get(&key) {
+        self.remembered.lock().retain(|_, (at, _)| at.elapsed() < FRESH_FOR);
+        if let Some((_, offers)) = self.remembered.lock().get(&key) {
             return offers.clone();
         }
         let offers = self.ask(resource, table, cancel).await;
-        remembered().insert(key, (Instant::now(), offers.clone()));
+        self.remembered.lock().insert(key, (Instant::now(), offers.clone()));
         offers
     }
 

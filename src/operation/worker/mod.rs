@@ -5,10 +5,11 @@ mod lease;
 mod ration;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -37,14 +38,7 @@ pub struct Worker {
 }
 
 /// The runs that were claimed and are not recorded yet, each with the names of its Resources.
-#[derive(Default)]
-struct InHand(Mutex<HashMap<i64, Vec<String>>>);
-
-impl InHand {
-    fn runs(&self) -> MutexGuard<'_, HashMap<i64, Vec<String>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+type InHand = Mutex<HashMap<i64, Vec<String>>>;
 
 impl Worker {
     /// Works until `stop`, or until its lease is lost. A controller outlasts other faults of the store.
@@ -92,11 +86,11 @@ impl Worker {
         in_hand: &InHand,
         ended: &mpsc::UnboundedSender<Run>,
     ) -> Result<Duration, StoreError> {
-        let known = in_hand.runs().len();
+        let known = in_hand.lock().len();
         let outlook = self.store.outlook(&self.id).await?;
         self.outlook.send_replace(Some(outlook.clone()));
         if outlook.held > known {
-            let known = in_hand.runs().keys().copied().collect();
+            let known = in_hand.lock().keys().copied().collect();
             self.store.release_all_but(&self.id, &known).await?;
         }
         let next_due = outlook.next_due.filter(|_| self.id.is_controller());
@@ -113,7 +107,7 @@ impl Worker {
             let claimed = self.store.claim(&self.id, &ration.rooms(self, outlook.place), Timestamp::now()).await?;
             let has_any = !claimed.runs.is_empty() || !claimed.given_up.is_empty();
             let runs = claimed.runs.iter().map(|(run, _)| run).chain(&claimed.given_up);
-            in_hand.runs().extend(runs.filter_map(|run| Some((run.id?, run.resources.keys().cloned().collect()))));
+            in_hand.lock().extend(runs.filter_map(|run| Some((run.id?, run.resources.keys().cloned().collect()))));
             executor.start(claimed, ended);
             if has_any {
                 return Ok(Duration::ZERO);
@@ -142,7 +136,7 @@ impl Worker {
                 }
             };
             recorded.iter().for_each(self.on_recorded);
-            let mut in_hand = in_hand.runs();
+            let mut in_hand = in_hand.lock();
             for id in runs.drain(..).filter_map(|run| run.id) {
                 in_hand.remove(&id);
             }

@@ -35,7 +35,7 @@ impl Ration {
             let max_connections = resource.spec.max_connections;
             let wanted = outlook.place.share_of(max_connections);
             // Runs that are under way could never end without a connection.
-            let is_needed = wanted == 0 && in_hand.runs().values().any(|resources| resources.contains(name));
+            let is_needed = wanted == 0 && in_hand.lock().values().any(|resources| resources.contains(name));
             let kept = datastores.occupancy(name).limit.min(wanted.max(is_needed.into()));
             datastores.allow(name, kept);
             let in_use = datastores.occupancy(name).taken.max(kept);

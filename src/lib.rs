@@ -24,3 +24,4 @@ pub mod store;
 pub mod suggest;
 pub mod value;
 pub mod web;
+pub mod words;

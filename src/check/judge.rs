@@ -12,9 +12,9 @@ use super::ask::Answer;
 use super::prepared::{Check, Context, Obstacle};
 use crate::datastore::{Datastore, Limits, Row};
 use crate::definition::CompareType;
-use crate::outcome::status::count;
 use crate::outcome::{CheckResult, Outcome, SAMPLE_ROWS, Sample, Sent, kept};
 use crate::value::{Comparer, Duration, Moment, Tolerance, Unable, Value};
+use crate::words::count;
 
 /// Clocks differ a little. A time further ahead than this points to a wrong zone.
 const CLOCK_SKEW: Duration = Duration::seconds(300);

@@ -2,8 +2,8 @@
 
 use clap::Subcommand;
 
-use super::call::gather;
 use super::output::{Output, print_aside};
+use super::session::gather;
 use super::{Exit, Session};
 use crate::definition::Parsed;
 use crate::operation::Error;
@@ -19,6 +19,7 @@ pub enum TokenCommand {
     Create {
         /// It stands for its holder in reviews and in the audit trail
         name: String,
+        /// What its holder may do
         #[arg(long, ignore_case = true)]
         role: Role,
         /// How long it lasts, as in 90d [default: until it is revoked]
@@ -31,7 +32,10 @@ pub enum TokenCommand {
     /// List the tokens
     List,
     /// End a token and its sign-ins at once
-    Revoke { name: String },
+    Revoke {
+        /// The token's name
+        name: String,
+    },
 }
 
 pub async fn token(command: TokenCommand, session: &Session) -> Result<Exit, Error> {

@@ -2,8 +2,9 @@
 
 use clap::{Args, Subcommand};
 
-use super::call::gather;
+use super::flags::{Actor, limit};
 use super::output::Output;
+use super::session::gather;
 use super::{Exit, Session};
 use crate::operation::Error;
 use crate::operation::anomalies::{MuteRequest, UnmuteRequest};
@@ -14,6 +15,7 @@ use crate::report;
 pub enum AnomalyCommand {
     /// List the open and acknowledged anomalies, newest first
     List {
+        /// Only those of this task
         task: Option<String>,
         /// Also list those that are resolved or invalid
         #[arg(long)]
@@ -22,7 +24,7 @@ pub enum AnomalyCommand {
         #[arg(long, value_name = "ID")]
         before: Option<i64>,
         /// The most to list
-        #[arg(long, env = "TALLYLINE_LIMIT", default_value_t = 100, value_name = "N")]
+        #[arg(long, env = "TALLYLINE_LIMIT", default_value_t = 100, value_parser = limit(), value_name = "N")]
         limit: u32,
     },
     /// Say that someone is on it, which stops its reminders
@@ -33,6 +35,7 @@ pub enum AnomalyCommand {
     Assign {
         #[command(flatten)]
         flags: ActFlags,
+        /// Who looks into it from now on
         assignee: String,
     },
 }
@@ -46,13 +49,6 @@ pub struct ActFlags {
     comment: Option<String>,
     #[command(flatten)]
     actor: Actor,
-}
-
-#[derive(Args)]
-pub struct Actor {
-    /// Who is asking [default: the system's user name]
-    #[arg(long, env = "TALLYLINE_BY", value_name = "NAME")]
-    by: Option<String>,
 }
 
 #[derive(Args)]
@@ -77,7 +73,7 @@ pub struct MuteFlags {
     #[arg(long, value_name = "WHEN")]
     until: String,
     /// Why. It is kept with the mute
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, env = "TALLYLINE_REASON", value_name = "TEXT")]
     reason: String,
     #[command(flatten)]
     actor: Actor,
@@ -88,7 +84,7 @@ pub struct UnmuteFlags {
     #[command(flatten)]
     targets: TargetFlags,
     /// Why. It is kept with the mute
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, env = "TALLYLINE_REASON", value_name = "TEXT")]
     reason: Option<String>,
     #[command(flatten)]
     actor: Actor,

@@ -1,23 +1,54 @@
 //! The commands that work on a folder, with no state: `init`, `validate` and `run`.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use clap::Args;
 use tokio_util::sync::CancellationToken;
 
-use super::args::{Folder, Format, Run, Validate};
+use super::args::Format;
+use super::flags::{Filters, Folder, InputFlags, Variables};
 use super::output::{Output, print_aside};
 use super::progress::Progress;
 use super::{Exit, Session, on_signal};
-use crate::datastore::{Access, DataRoot};
-use crate::definition::load::{self, Definitions};
 use crate::definition::{Family, Key};
-use crate::operation::inputs::Inputs;
 use crate::operation::local::{self, Agenda};
 use crate::operation::starter::{self, Ci};
 use crate::operation::{Error, Validation, changed};
 use crate::report::diagnostics;
-use crate::source::folder::root_of;
+
+#[derive(Args)]
+pub struct Validate {
+    #[command(flatten)]
+    pub folder: Folder,
+    /// Also have each datastore plan its queries. Nothing is scanned
+    #[arg(long, env = "TALLYLINE_LIVE")]
+    pub live: bool,
+    /// Check again whenever a file is saved, until Ctrl-C
+    #[arg(long, env = "TALLYLINE_WATCH")]
+    pub watch: bool,
+    #[command(flatten)]
+    pub variables: Variables,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub folder: Folder,
+    /// Run this task, and those whose variables it reads
+    #[arg(long = "task", env = "TALLYLINE_TASK", value_name = "TASK")]
+    pub tasks: Vec<String>,
+    #[command(flatten)]
+    pub filters: Filters,
+    #[command(flatten)]
+    pub inputs: InputFlags,
+    /// Run only the tasks that differ from this commit, and on its Resources
+    #[arg(long, env = "TALLYLINE_CHANGED_SINCE", value_name = "REF")]
+    pub changed_since: Option<String>,
+    /// Write each task's failing rows, or a Checklist's compared items, to DIR/TASK.csv
+    #[arg(long, env = "TALLYLINE_RESULTS", value_name = "DIR")]
+    pub results: Option<PathBuf>,
+}
 
 pub async fn init(folder: &Path, ci: Option<Ci>, session: &Session) -> Result<Exit, Error> {
     let (name, workflow) = (folder.display().to_string(), ci.map(Ci::workflow));
@@ -50,7 +81,7 @@ pub async fn validate(flags: Validate, session: &Session) -> Result<Exit, Error>
 }
 
 pub async fn validate_once(flags: &Validate, session: &Session, stop: &CancellationToken) -> Result<Exit, Error> {
-    let inputs = Inputs { variables: flags.variables.iter().cloned().collect(), at: None };
+    let inputs = flags.variables.inputs();
     let progress = Progress::start("Validating", None);
     let (definitions, mut validation) = flags.folder.load(&inputs)?;
     if flags.live {
@@ -70,7 +101,7 @@ pub fn print_validation(validation: &Validation, format: Format) {
 }
 
 pub async fn run(flags: Run, session: &Session) -> Result<Exit, Error> {
-    let inputs = flags.inputs.into_inputs();
+    let inputs = flags.inputs.inputs();
     let (definitions, validation) = flags.folder.load(&inputs)?;
     print_aside(&diagnostics::list(&validation.diagnostics));
     let mut agenda = Agenda::new(&definitions, &flags.filters.with_tasks(flags.tasks), &inputs)?;
@@ -88,18 +119,4 @@ pub async fn run(flags: Run, session: &Session) -> Result<Exit, Error> {
         let place = definitions.error_at(&Key::new(Family::Task, task), &at.unwrap_or_default(), "");
         Some((place.file, place.line))
     }))
-}
-
-impl Folder {
-    fn options(&self, inputs: &Inputs) -> load::Options {
-        load::Options { environment: self.env.clone(), supplied_variables: inputs.variables.keys().cloned().collect() }
-    }
-
-    pub(super) fn load(&self, inputs: &Inputs) -> Result<(Definitions, Validation), Error> {
-        local::load(&self.path, &self.options(inputs))
-    }
-
-    pub(super) fn access(&self, session: &Session) -> Access {
-        session.access(&self.data, DataRoot::Open(self.data.data_root.clone().unwrap_or_else(|| root_of(&self.path))))
-    }
 }

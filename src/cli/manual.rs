@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_complete::Shell;
 use itertools::Itertools;
 
 use super::Exit;
-use super::args::Cli;
 use super::output::print;
 use crate::operation::Error;
 
@@ -68,7 +67,7 @@ const FIRST_STEPS: [&str; 4] = ["demo", "init my-checks", "validate --watch", "s
 
 /// The whole command line, with its examples.
 pub fn command() -> Command {
-    let root = Cli::command();
+    let root = super::args::command();
     let first = listed(|line| FIRST_STEPS.contains(&line));
     let after = format!("{first}\n\n{}", root.get_after_help().map(ToString::to_string).unwrap_or_default());
     root.after_help(after).mut_subcommands(|command| with_examples(command, ""))
@@ -125,6 +124,9 @@ mod tests {
             super::command()
                 .try_get_matches_from(shlex::split(line).unwrap().into_iter().take_while(|word| word != ">"))
                 .unwrap_or_else(|e| panic!("{line}\n{e}"));
+        }
+        for argument in command.get_arguments() {
+            assert!(argument.get_help().is_some(), "`{}` has no help for `{}`", words.join(" "), argument.get_id());
         }
         command.get_subcommands().for_each(|inner| check_help(inner, &[words, &[inner.get_name()]].concat()));
     }

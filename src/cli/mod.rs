@@ -3,9 +3,11 @@
 mod access;
 mod anomalies;
 mod args;
-mod call;
 mod copy;
+mod deploy;
 mod files;
+mod flags;
+mod history;
 mod manual;
 mod new;
 mod notifier;
@@ -14,8 +16,9 @@ mod progress;
 mod review;
 mod schema;
 mod serve;
-mod state;
+mod session;
 mod suggest;
+mod trigger;
 mod watch;
 
 use std::io::IsTerminal;
@@ -26,19 +29,13 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-use self::args::{Cli, Command, Data, Filters, Format};
-use self::output::{Output, print, print_aside};
-use crate::datastore::{Access, DataRoot};
+use self::args::{Cli, Command, Format, Global};
+use self::output::{Output, print_aside};
+use self::session::Session;
 use crate::operation::Error;
-use crate::operation::inputs::Selection;
 use crate::outcome::review::Refusal;
-use crate::outcome::{Run, State, Verdict};
 use crate::plan::drift::OverrideAction;
 use crate::report;
-use crate::report::ci::Locate;
-use crate::secrets::Secrets;
-use crate::store::Location;
-use crate::web;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Exit {
@@ -51,51 +48,27 @@ enum Exit {
     Interrupted = 130,
 }
 
-/// What every command is given.
-struct Session {
-    format: Format,
-    publishes_values: bool,
-    state: Location,
-    server: Option<web::Client>,
-}
-
 pub fn main() -> ExitCode {
     let Cli { command, global } =
         Cli::from_arg_matches(&manual::command().get_matches()).unwrap_or_else(|error| error.exit());
     start_logging(command.shows_sql());
     let format = global.format;
-    let done =
-        tokio::runtime::Runtime::new().map_err(|error| Error::Environment(error.to_string())).and_then(|runtime| {
-            let state = global.state.parse().map_err(Error::Usage)?;
-            let server = global
-                .server
-                .map(|url| web::Client::new(&url, state::secret_variable("TALLYLINE_TOKEN")))
-                .transpose()?;
-            let done = runtime.block_on(dispatch(
-                command,
-                Session { format, publishes_values: global.publish_values, state, server },
-            ));
-            // A fetch that hangs must not keep the process alive.
-            runtime.shutdown_timeout(std::time::Duration::from_millis(500));
-            done
-        });
-    ExitCode::from(done.unwrap_or_else(|error| explain(&error, format)) as u8)
+    ExitCode::from(execute(command, global).unwrap_or_else(|error| explain(&error, format)) as u8)
+}
+
+fn execute(command: Command, global: Global) -> Result<Exit, Error> {
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| Error::Environment(error.to_string()))?;
+    let done = runtime.block_on(dispatch(command, Session::new(global)?));
+    // A fetch that hangs must not keep the process alive.
+    runtime.shutdown_timeout(std::time::Duration::from_millis(500));
+    done
 }
 
 async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
     if session.format.for_ci().is_some() && !command.suits_ci() {
         return Err(Error::Usage("that `--format` doesn't suit this command: use `text` or `json`".to_owned()));
     }
-    let needs_store = matches!(
-        command,
-        Command::Demo { .. }
-            | Command::Plan { base: None, .. }
-            | Command::Apply(_)
-            | Command::Serve(_)
-            | Command::Notifier(_)
-            | Command::State(_)
-    );
-    if session.server.is_some() && needs_store {
+    if session.server.is_some() && command.needs_the_store_itself() {
         return Err(Error::Usage("this command needs the state store itself, so it can't take `--server`".to_owned()));
     }
     match command {
@@ -105,21 +78,21 @@ async fn dispatch(command: Command, session: Session) -> Result<Exit, Error> {
         Command::Validate(flags) => files::validate(flags, &session).await,
         Command::Run(flags) => files::run(flags, &session).await,
         Command::Suggest(flags) => suggest::suggest(flags, &session).await,
-        Command::Plan { deploy, base } => state::plan(deploy, base, &session).await,
-        Command::Apply(deploy) => state::apply(deploy, &session).await,
-        Command::Drift(deploy) => state::drift(deploy, &session).await,
+        Command::Plan { deploy: flags, base } => deploy::plan(flags, base, &session).await,
+        Command::Apply(flags) => deploy::apply(flags, &session).await,
+        Command::Drift(flags) => deploy::drift(flags, &session).await,
         Command::Serve(flags) => serve::serve(flags, &session).await,
-        Command::Tasks(filters) => state::tasks(filters, &session).await,
-        Command::Versions { task } => state::versions(&task, &session).await,
-        Command::Runs { task, limit } => state::runs(task.as_deref(), limit, &session).await,
-        Command::Show { run, results } => state::show(run, results.as_deref(), &session).await,
+        Command::Tasks(filters) => history::tasks(filters, &session).await,
+        Command::Versions { task } => history::versions(&task, &session).await,
+        Command::Runs { task, limit } => history::runs(task.as_deref(), limit, &session).await,
+        Command::Show { run, results } => history::show(run, results.as_deref(), &session).await,
         Command::Review(command) => review::review(command, &session).await,
-        Command::Trigger(flags) => state::trigger(flags, &session).await,
+        Command::Trigger(flags) => trigger::trigger(flags, &session).await,
         Command::Rollback { flags, version } => {
-            state::override_task(OverrideAction::Rollback, Some(version), flags, &session).await
+            deploy::override_task(OverrideAction::Rollback, Some(version), flags, &session).await
         }
-        Command::Suspend(flags) => state::override_task(OverrideAction::Suspend, None, flags, &session).await,
-        Command::Resume(flags) => state::override_task(OverrideAction::Resume, None, flags, &session).await,
+        Command::Suspend(flags) => deploy::override_task(OverrideAction::Suspend, None, flags, &session).await,
+        Command::Resume(flags) => deploy::override_task(OverrideAction::Resume, None, flags, &session).await,
         Command::Anomalies(command) => anomalies::anomalies(command, &session).await,
         Command::Mute(flags) => anomalies::mute(flags, &session).await,
         Command::Unmute(flags) => anomalies::unmute(flags, &session).await,
@@ -186,36 +159,4 @@ fn on_signal() -> Result<CancellationToken, Error> {
         }
     });
     Ok(token)
-}
-
-impl Session {
-    fn access(&self, data: &Data, root: DataRoot) -> Access {
-        Access {
-            root,
-            state_file: self.state.file().map(Into::into),
-            secrets: Secrets { folder: data.secrets_dir.clone() },
-            typed: Default::default(),
-            rows_read: Default::default(),
-        }
-    }
-
-    /// Prints runs that were just made, and gives the exit code that they earn.
-    fn conclude(&self, runs: &[Run], locate: Locate) -> Exit {
-        match self.format.for_ci() {
-            Some(style) => print(&style.runs(runs, self.publishes_values, locate)),
-            None => Output::Runs { runs }.print(self.format, || report::run::text(runs)),
-        }
-        match () {
-            () if runs.iter().any(|run| run.result.state.is_fault()) => Exit::Fault,
-            () if runs.iter().any(|run| run.result.verdict == Some(Verdict::Failed)) => Exit::Failed,
-            () if runs.iter().any(|run| run.result.state == State::AwaitingReview) => Exit::Waiting,
-            () => Exit::Fine,
-        }
-    }
-}
-
-impl Filters {
-    fn with_tasks(self, tasks: Vec<String>) -> Selection {
-        Selection { tasks, tags: self.tags, owners: self.owners }
-    }
 }

@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 
+use super::flags::Environment;
 use super::output::Output;
-use super::state::with_store;
+use super::serve::Site;
+use super::session::variable;
 use super::{Exit, Session};
-use crate::definition::{Definition, Notifier, load};
+use crate::definition::{Definition, Notifier};
 use crate::notifier::Links;
 use crate::operation::{Error, local, notifiers};
 use crate::secrets::Secrets;
@@ -19,11 +21,10 @@ pub enum NotifierCommand {
     Test {
         /// The Notifier
         name: String,
-        /// Read it from this folder of definitions [default: the published one, or without a state store, `.`]
+        /// Read it from this folder of definitions [default: the published one, or without a state store, TALLYLINE_PATH or `.`]
         path: Option<PathBuf>,
-        /// Merge this environment's overlays, when reading a folder
-        #[arg(long, env = "TALLYLINE_ENV", value_name = "NAME")]
-        env: Option<String>,
+        #[command(flatten)]
+        environment: Environment,
         /// A folder with a file for each secret
         #[arg(long, env = "TALLYLINE_SECRETS_DIR", value_name = "DIR")]
         secrets_dir: Option<PathBuf>,
@@ -32,29 +33,14 @@ pub enum NotifierCommand {
     },
 }
 
-#[derive(Args, Default)]
-pub struct Site {
-    /// Where people reach the controller's pages. Notifications and statuses link there
-    #[arg(long, env = "TALLYLINE_PUBLIC_URL", value_parser = public_url, value_name = "URL")]
-    pub public_url: Option<String>,
-}
-
-fn public_url(text: &str) -> Result<String, &'static str> {
-    let is_plain =
-        |url: &url::Url| url.query().or(url.fragment()).or(url.password()).is_none() && url.username().is_empty();
-    let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && is_plain(url));
-    let url = url.ok_or("write an http(s) address with no login or query, such as https://tallyline.example.com")?;
-    Ok(url.as_str().trim_end_matches('/').to_owned())
-}
-
 pub async fn notifier(command: NotifierCommand, session: &Session) -> Result<Exit, Error> {
-    let NotifierCommand::Test { name, path, env, secrets_dir, site } = command;
-    let known = with_store(session, async |store| -> Result<Vec<Arc<Notifier>>, Error> {
+    let NotifierCommand::Test { name, path, environment, secrets_dir, site } = command;
+    let known = session.with_store(async |store| -> Result<Vec<Arc<Notifier>>, Error> {
         if let Some(store) = store.filter(|_| path.is_none()) {
             return Ok(store.deployment().await?.notifiers.values().cloned().collect());
         }
-        let options = load::Options { environment: env, ..load::Options::default() };
-        let (definitions, _) = local::load(&path.unwrap_or_else(|| ".".into()), &options)?;
+        let path = path.or_else(|| variable("TALLYLINE_PATH").map(Into::into)).unwrap_or_else(|| ".".into());
+        let (definitions, _) = local::load(&path, &environment.options())?;
         Ok(definitions.iter().filter_map(Definition::as_notifier).cloned().collect())
     });
     let links = Links { public_url: site.public_url, repository: None };

@@ -1,11 +1,12 @@
 //! Results go to standard output, as text or JSON. The JSON shapes here are a public contract.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::Serialize;
 
+use super::Exit;
 use super::args::Format;
 use crate::operation::Validation;
 use crate::operation::calls::admin::NewToken;
@@ -14,6 +15,7 @@ use crate::outcome::review::Review;
 use crate::outcome::{Finding, Run};
 use crate::plan::Change;
 use crate::plan::drift::{Findings, Override};
+use crate::report::diagnostics;
 use crate::store::{AnomalyRow, AuditRow, Copied, Sync, TaskRow, TokenRow, VersionRow};
 
 /// What a command prints with `--format json`.
@@ -77,16 +79,25 @@ impl Output<'_> {
             (Some(style), Self::Error { error }) => print(&style.error(error)),
             // JSON escapes what a terminal would obey, and must reach a pipe byte for byte.
             _ if format == Format::Json => {
-                drop(writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(self).unwrap_or_default()))
+                deliver(std::io::stdout(), &(serde_json::to_string_pretty(self).unwrap_or_default() + "\n"));
             }
             _ => print(&text()),
         }
     }
 }
 
-/// A reader that has gone, such as `head`, is no fault of ours, and the exit code still tells the result.
 pub fn print(text: &str) {
-    let _ = anstream::stdout().write_all(text.as_bytes());
+    deliver(anstream::stdout(), text);
+}
+
+/// A reader that has gone, such as `head`, is no fault, and the exit code still tells the result. A full disk is one.
+fn deliver(mut out: impl Write, text: &str) {
+    if let Err(error) = out.write_all(text.as_bytes()).and_then(|()| out.flush())
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        print_aside(&diagnostics::error(&format!("the output could not be written: {error}")));
+        std::process::exit(Exit::Fault as i32);
+    }
 }
 
 pub fn print_aside(text: &str) {

@@ -2,8 +2,8 @@
 
 use clap::{Args, Subcommand};
 
-use super::call::gather;
 use super::output::Output;
+use super::session::gather;
 use super::{Exit, Session};
 use crate::operation::Error;
 use crate::operation::calls::reviews::{Decide, GetReview, ListReviews, Reviews};
@@ -44,11 +44,12 @@ pub enum ReviewCommand {
 
 #[derive(Args)]
 pub struct Which {
+    /// The Checklist
     task: String,
     /// The review, if the task has one for each of several periods [default: the open one]
     #[arg(long, value_name = "N")]
     id: Option<i64>,
-    /// Who is reviewing [default: the system's user name]
+    /// Who is reviewing [default: TALLYLINE_BY, else the user's login name]
     #[arg(long, visible_alias = "by", env = "TALLYLINE_REVIEWER", value_name = "NAME")]
     reviewer: Option<String>,
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::args::Folder;
+use super::flags::Folder;
 use super::output::{Output, print, print_aside};
 use super::{Exit, Session, on_signal};
 use crate::definition::schema::{add_names, for_editors};

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::args::{Data, Folder};
+use super::flags::{Data, Environment, Folder};
 use super::output::{Output, print_aside};
 use super::progress::Progress;
 use super::{Exit, Session, on_signal};
 use crate::operation::inputs::Inputs;
 use crate::operation::suggest::{self, Subject, Suggestions};
 use crate::operation::{Error, ask};
-use crate::outcome::status::count;
 use crate::report::diagnostics;
+use crate::words::count;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,9 +38,8 @@ pub struct SuggestFlags {
     /// The folder of definitions
     #[arg(long, env = "TALLYLINE_PATH", default_value = ".")]
     path: PathBuf,
-    /// Merge this environment's overlays
-    #[arg(long, env = "TALLYLINE_ENV", value_name = "NAME")]
-    env: Option<String>,
+    #[command(flatten)]
+    environment: Environment,
     /// How long one query may take
     #[arg(long, default_value_t = 300, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=3600))]
     timeout: u64,
@@ -49,7 +48,7 @@ pub struct SuggestFlags {
 }
 
 pub async fn suggest(flags: SuggestFlags, session: &Session) -> Result<Exit, Error> {
-    let folder = Folder { path: flags.path, env: flags.env, data: flags.data };
+    let folder = Folder { path: flags.path, environment: flags.environment, data: flags.data };
     let (definitions, _) = folder.load(&Inputs::default())?;
     let tasks = definitions.tasks().map(|task| task.name());
     let subject = Subject::new(&flags.resource, flags.tables, definitions.resources(), tasks)?;

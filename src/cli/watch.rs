@@ -7,11 +7,11 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::sync::Notify;
 
-use super::args::{Format, Validate};
+use super::args::Format;
+use super::files::{Validate, validate_once};
 use super::output::print_aside;
-use super::{Exit, Session, explain, files, on_signal};
-use crate::operation::Error;
-use crate::source::watch_definitions;
+use super::{Exit, Session, explain, on_signal};
+use crate::operation::{Error, local};
 
 /// An editor saves in several steps, and a look between them would find the file empty or gone.
 const SETTLE: Duration = Duration::from_millis(15);
@@ -22,15 +22,14 @@ pub async fn watch(flags: &Validate, session: &Session) -> Result<Exit, Error> {
     path.metadata().map_err(|error| Error::Usage(format!("{}: {error}", path.display())))?;
     let start = || {
         let changed = changed.clone();
-        watch_definitions(path, move || changed.notify_one())
-            .map_err(|error| Error::Environment(format!("{} can't be watched: {error}", path.display())))
+        local::watch(path, move || changed.notify_one())
     };
     let mut watch = start()?;
     loop {
         if session.format == Format::Text && std::io::stdout().is_terminal() {
             let _ = write!(std::io::stdout(), "{CLEAR_SCREEN}").and_then(|()| std::io::stdout().flush());
         }
-        match files::validate_once(flags, session, &stop).await {
+        match validate_once(flags, session, &stop).await {
             Ok(_) | Err(Error::Interrupted) => {}
             Err(error) => drop(explain(&error, session.format)),
         }

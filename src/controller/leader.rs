@@ -19,10 +19,10 @@ use crate::forge::repository_page;
 use crate::notifier::Links;
 use crate::operation::deploy::Target;
 use crate::operation::{Error, drift};
-use crate::outcome::status::count;
 use crate::report::comment::CommentStyle;
 use crate::source;
 use crate::store::{Store, StoreError};
+use crate::words::count;
 
 const OVERDUE_REVIEW: Duration = Duration::from_secs(20);
 const SEARCH_REST_PER_TASK: Duration = Duration::from_millis(200);

@@ -12,9 +12,9 @@ use tokio_util::sync::CancellationToken;
 use super::outbox::{LAST_CHANCE, after_backoff};
 use crate::definition::Notifier;
 use crate::notifier::{self, Links, Message};
-use crate::outcome::status::count;
 use crate::secrets::Secrets;
 use crate::store::{Batch, SENDING_LEASE, Store, StoreError};
+use crate::words::count;
 
 const POLL: Duration = Duration::from_millis(500);
 /// A message that is refused for this long must make way for those behind it.

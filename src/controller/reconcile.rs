@@ -14,9 +14,9 @@ use super::rest_after;
 use crate::definition::spelling;
 use crate::operation::Error;
 use crate::operation::deploy::{Desired, Followed, Target};
-use crate::outcome::status::count;
 use crate::source::Commit;
 use crate::store::Store;
+use crate::words::count;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const AUDIT_REST_PER_TASK: Duration = Duration::from_millis(30);

@@ -10,7 +10,7 @@ use url::Url;
 
 use super::{Message, SendError, wording};
 use crate::definition::NotifierSpec;
-use crate::outcome::status::one_line;
+use crate::words::one_line;
 
 const USAGE: &str =
     "its `url` must be `smtp://HOST` or `smtps://HOST`, and only `smtp` takes `?tls=required` or `?tls=none`";

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use super::Message;
 use crate::definition::Level;
 use crate::outcome::alert::{Event, Notice, Problem, ProblemKind};
-use crate::outcome::status::{count, one_line};
 use crate::outcome::{Span, State};
+use crate::words::{count, one_line};
 
 const LONGEST_SUBJECT: usize = 150;
 const LONGEST_QUOTE: usize = 300;

@@ -15,11 +15,11 @@ use super::inputs::{Inputs, Selection, job, stand_in_for_unknown_values};
 use super::preview::{MOST_CONNECTIONS, narrowed};
 use super::{Error, Validation, valid};
 use crate::check::{self, Job};
-use crate::datastore::{Access, Datastores, Typed};
+use crate::datastore::{Access, DataRoot, Datastores, Typed};
 use crate::definition::load::{self, Definitions};
 use crate::definition::{Family, Key, Resources, Task};
 use crate::outcome::{Request, Run, Trigger};
-use crate::source::folder;
+use crate::source::{Watch, folder, watch_definitions};
 
 /// Valid definitions from a folder, and the warnings about them.
 pub fn load(path: &Path, options: &load::Options) -> Result<(Definitions, Validation), Error> {
@@ -32,6 +32,17 @@ pub fn load(path: &Path, options: &load::Options) -> Result<(Definitions, Valida
         )));
     }
     Ok((definitions, validation))
+}
+
+/// Unless one is given, a Resource's relative `path` starts where the definitions are.
+pub fn data_root(path: &Path, given: Option<PathBuf>) -> DataRoot {
+    DataRoot::Open(given.unwrap_or_else(|| folder::root_of(path)))
+}
+
+/// Calls `wake` whenever the definitions may have changed, for as long as the watch is kept.
+pub fn watch(path: &Path, wake: impl Fn() + Send + 'static) -> Result<Watch, Error> {
+    watch_definitions(path, wake)
+        .map_err(|error| Error::Environment(format!("{} can't be watched: {error}", path.display())))
 }
 
 /// The runs that `run` will make, in waves: each task comes after those whose exports it reads.

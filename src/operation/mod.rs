@@ -15,6 +15,7 @@ pub mod names;
 pub mod notifiers;
 pub mod overrides;
 pub mod preview;
+pub mod project;
 pub mod pull;
 pub mod review;
 pub mod starter;
@@ -28,6 +29,7 @@ use crate::forge::ForgeError;
 use crate::plan::Refusal;
 use crate::source::SourceError;
 use crate::store::{Store, StoreError};
+use crate::words::{closest, did_you_mean};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -87,8 +89,7 @@ fn valid(loaded: Loaded) -> Result<(Definitions, Validation), Error> {
 }
 
 fn unknown_task<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
-    let hint = crate::sql::closest(name, known).map(|name| format!("; did you mean `{name}`?"));
-    Error::NotFound(format!("there is no task `{name}`{}", hint.unwrap_or_default()))
+    Error::NotFound(format!("there is no task `{name}`{}", did_you_mean(closest(name, known))))
 }
 
 async fn require_task(store: &Store, name: &str) -> Result<(), Error> {

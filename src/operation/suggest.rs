@@ -18,8 +18,8 @@ use crate::check;
 use crate::datastore::{Access, Datastore, DatastoreError, Datastores, Limits, Table};
 use crate::definition::{Definition, Resource, Resources};
 use crate::outcome::{Request, Run, Trigger};
-use crate::sql::closest;
 use crate::suggest::profile::{self, Draft, Parent, Parents, Profile};
+use crate::words::{closest, did_you_mean};
 
 /// What checks are wanted for.
 #[derive(Debug, Clone)]
@@ -52,7 +52,7 @@ impl Subject {
         let Some(found) = resources.get(resource) else {
             let names = || resources.keys().map(String::as_str);
             let hint = closest(resource, names()).or(names().exactly_one().ok());
-            let hint = hint.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+            let hint = did_you_mean(hint);
             return Err(Error::NotFound(format!("there is no Resource `{resource}`{hint}")));
         };
         if !found.spec.enabled {

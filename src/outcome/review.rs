@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Difference, Finding, Outcome, Port, Resolution, RunResult, Span, State, Verdict};
 use crate::definition::Level;
-use crate::sql::closest;
+use crate::words::{closest, did_you_mean};
 
 pub const MOST_ROUNDS: u32 = 10;
 
@@ -88,7 +89,7 @@ pub enum Refusal {
         "run {revision} has changed the findings since you saw them: look again with `tallyline review show {task}`"
     )]
     Stale { task: String, revision: i64, new: Vec<Finding> },
-    #[error("no open finding has the row `{row}`{}", .closest.as_ref().map(|row| format!("; did you mean `{row}`?")).unwrap_or_default())]
+    #[error("no open finding has the row `{row}`{}", did_you_mean(.closest.as_deref()))]
     UnknownRow { row: String, closest: Option<String> },
     #[error("there is more than one open finding: name one with `--row`")]
     WhichRow,
@@ -215,7 +216,7 @@ impl Review {
             Some(row) => {
                 Err(Refusal::UnknownRow { row: row.to_owned(), closest: closest(row, rows()).map(Into::into) })
             }
-            None => itertools::Itertools::exactly_one(rows()).map(Into::into).map_err(|_| Refusal::WhichRow),
+            None => rows().exactly_one().map(Into::into).map_err(|_| Refusal::WhichRow),
         }
     }
 

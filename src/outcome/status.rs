@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
+use crate::words::{count, listed, one_line};
 
 /// The strictest forge takes no more characters in a description.
 const LONGEST_DESCRIPTION: usize = 140;
@@ -72,52 +73,33 @@ impl CommitStatus {
         let those = |test: &dyn Fn(&Standing) -> bool| -> Vec<&str> {
             others.iter().filter(|task| test(task)).map(|task| task.task.as_str()).sorted().collect()
         };
-        let listed = |names: &[&str], what: &str| {
-            format!("{} of {total} {what}: {}", names.len(), names.iter().take(50).join(", "))
-        };
-
+        let share = |names: &[&str], what: &str| format!("{} of {total} {what}: {}", names.len(), listed(names));
         let failed = those(&|task| verdict(task) == Some(Verdict::Failed) || task.has_failed_period);
         let unknown = those(&|task| verdict(task) == Some(Verdict::Unknown));
         let suspended = those(&|task| task.is_suspended);
         let overdue = those(&|task| task.is_overdue);
         let in_review = those(&|task| task.awaits_review);
         if !failed.is_empty() {
-            return Self::new(Light::Failure, &listed(&failed, "failed"));
+            return Self::new(Light::Failure, &share(&failed, "failed"));
         } else if !suspended.is_empty() {
-            return Self::new(Light::Error, &listed(&suspended, "suspended"));
+            return Self::new(Light::Error, &share(&suspended, "suspended"));
         } else if !unknown.is_empty() {
-            return Self::new(Light::Error, &listed(&unknown, "could not be checked"));
+            return Self::new(Light::Error, &share(&unknown, "could not be checked"));
         } else if !overdue.is_empty() {
-            return Self::new(Light::Error, &listed(&overdue, "overdue"));
+            return Self::new(Light::Error, &share(&overdue, "overdue"));
         } else if others.iter().any(|task| task.awaits_first_run) {
             // No count here: it would change, and be posted, with every run.
             return Self::new(Light::Pending, "Running the new versions");
         } else if !in_review.is_empty() {
-            return Self::new(Light::Pending, &listed(&in_review, "awaiting review"));
+            return Self::new(Light::Pending, &share(&in_review, "awaiting review"));
         }
         let warned = those(&|task| task.verdict == Some(Verdict::Warned));
         let not_due = those(&|task| task.verdict.is_none()).len();
         let mut parts = vec![format!("{} of {total} passed", passed + others.len() - warned.len() - not_due)];
         parts.extend((not_due > 0).then(|| format!("{not_due} not due yet")));
-        parts.extend(
-            (!warned.is_empty()).then(|| format!("{} warned: {}", warned.len(), warned.iter().take(50).join(", "))),
-        );
+        parts.extend((!warned.is_empty()).then(|| format!("{} warned: {}", warned.len(), listed(&warned))));
         Self::new(Light::Success, &parts.join(", "))
     }
-}
-
-/// The text without line breaks or control characters, cut short to `longest` characters.
-pub fn one_line(text: &str, longest: usize) -> String {
-    let line = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).join(" ");
-    match line.chars().nth(longest) {
-        Some(_) => line.chars().take(longest - 1).chain(['…']).collect(),
-        None => line,
-    }
-}
-
-/// "1 task", "2 tasks".
-pub fn count<N: std::fmt::Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == N::from(1) { "" } else { "s" })
 }
 
 #[cfg(test)]

@@ -4,8 +4,9 @@ use itertools::Itertools;
 
 use super::{Change, tally};
 use crate::definition::Diagnostic;
-use crate::outcome::status::{CommitStatus, Light, Topic, count};
+use crate::outcome::status::{CommitStatus, Light, Topic};
 use crate::outcome::{CheckResult, Outcome};
+use crate::words::{count, listed};
 
 #[derive(Debug, Clone)]
 pub enum Assessment {
@@ -70,7 +71,7 @@ impl Assessment {
             Self::Refused(reason) => unplanned(status(Light::Failure, reason)),
             Self::Invalid(diagnostics) => unplanned(validity(0, diagnostics)),
             Self::Planned { definitions, diagnostics, changes, preview } => {
-                let names = changes.iter().take(50).map(|change| &change.name).join(", ");
+                let names = listed(changes.iter().map(|change| &change.name));
                 let plan =
                     if names.is_empty() { "No changes".into() } else { format!("{}: {names}", tally(changes, false)) };
                 [validity(*definitions, diagnostics), status(Light::Success, &plan), preview.status()]
@@ -121,7 +122,7 @@ impl Preview {
 fn outcome(tasks: &[TaskPreview]) -> CommitStatus {
     let broken = tasks.iter().filter(|task| task.could_not_execute).map(|task| &task.task).collect_vec();
     if !broken.is_empty() {
-        let names = broken.iter().take(50).join(", ");
+        let names = listed(&broken);
         return CommitStatus::new(
             Light::Failure,
             &format!("{} could not execute: {names}", count(broken.len(), "task")),

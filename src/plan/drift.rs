@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use itertools::Itertools;
 use jiff::Timestamp;
 use rayon::prelude::*;
 use schemars::JsonSchema;
@@ -11,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::{Deployed, Plan, Refusal, plan};
 use crate::definition::load::Definitions;
 use crate::definition::{Key, Kind, spelling};
-use crate::outcome::status::{CommitStatus, Light, count};
+use crate::outcome::status::{CommitStatus, Light};
+use crate::words::{count, listed};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -165,16 +165,16 @@ pub fn heal(
 
 /// `tallyline/sync` for a commit that is published.
 pub fn status(tasks: usize, drift: &[Drift], healed: &[Drift]) -> CommitStatus {
-    let listed = |drift: &[Drift]| match drift {
+    let described = |drift: &[Drift]| match drift {
         [only] => format!("{}: {}", only.name, only.reason),
-        all => all.iter().take(50).map(|drift| format!("{} ({})", drift.name, spelling(&drift.cause))).join(", "),
+        all => listed(all.iter().map(|drift| format!("{} ({})", drift.name, spelling(&drift.cause)))),
     };
     let published = format!("Published: {}", count(tasks, "task"));
     match (drift.len(), healed.len()) {
         (0, 0) => CommitStatus::new(Light::Success, &published),
-        (0, _) => CommitStatus::new(Light::Success, &format!("{published}; healed {}", listed(healed))),
-        (1, _) => CommitStatus::new(Light::Failure, &format!("Drifted: {}", listed(drift))),
-        (many, _) => CommitStatus::new(Light::Failure, &format!("Drifted in {many} ways: {}", listed(drift))),
+        (0, _) => CommitStatus::new(Light::Success, &format!("{published}; healed {}", described(healed))),
+        (1, _) => CommitStatus::new(Light::Failure, &format!("Drifted: {}", described(drift))),
+        (many, _) => CommitStatus::new(Light::Failure, &format!("Drifted in {many} ways: {}", described(drift))),
     }
 }
 

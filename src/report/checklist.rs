@@ -2,9 +2,9 @@
 
 use super::style::{BOLD, DIM, PLAIN, clipped, header, paint, table};
 use crate::definition::spelling;
-use crate::outcome::status::count;
 use crate::outcome::{Difference, Finding, Kept, Outcome, RowCounts, Run, State};
 use crate::value::Value;
+use crate::words::count;
 
 /// What follows the checks of a run.
 pub(super) fn details(run: &Run) -> String {

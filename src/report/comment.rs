@@ -5,10 +5,10 @@ use itertools::Itertools;
 use super::markdown::{self, inert, within_limit};
 use crate::definition::{Family, spelling};
 use crate::outcome::CheckResult;
-use crate::outcome::status::count;
 use crate::plan::assessment::{Assessment, Backtest, CheckPreview, Preview, TaskPreview};
 use crate::plan::{Change, tally};
 use crate::value::Value;
+use crate::words::count;
 
 /// How the comments of one controller are drawn.
 #[derive(Debug, Clone, Default)]

@@ -2,7 +2,7 @@ use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 
 use super::style::{GREEN, RED, YELLOW, inert, paint};
 use crate::definition::Diagnostic;
-use crate::outcome::status::count;
+use crate::words::count;
 
 /// Each diagnostic, with its line of source.
 pub fn list(diagnostics: &[Diagnostic]) -> String {

@@ -6,7 +6,7 @@ use super::style::{BOLD, DIM, PLAIN, clipped, header, paint, table};
 use crate::definition::spelling;
 use crate::outcome::Finding;
 use crate::outcome::review::{Decision, MOST_ROUNDS, Review};
-use crate::outcome::status::count;
+use crate::words::count;
 
 pub fn list(reviews: &[Review]) -> String {
     if reviews.is_empty() {

@@ -2,9 +2,9 @@ use itertools::Itertools;
 
 use super::style::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, clipped, header, inert, of_verdict, paint, table};
 use crate::definition::{Level, spelling};
-use crate::outcome::status::count;
 use crate::outcome::{CheckResult, Outcome, Run, Sample, State, Verdict};
 use crate::value::Value;
+use crate::words::count;
 
 /// Every check of every run, with the worst runs last, where the eye ends up.
 pub fn text(runs: &[Run]) -> String {

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
 use crate::outcome::Verdict;
+use crate::words::shortened;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -37,11 +38,7 @@ pub fn paint(style: Style, text: impl Display) -> String {
 
 /// Cuts data short for a table.
 pub fn clipped(text: &str) -> String {
-    if text.chars().count() > WIDEST_CELL {
-        text.chars().take(WIDEST_CELL - 1).chain(['…']).collect()
-    } else {
-        text.to_owned()
-    }
+    shortened(text, WIDEST_CELL)
 }
 
 /// Aligned columns, each line after `indent`.

@@ -11,7 +11,7 @@ pub mod shareable;
 pub mod variable;
 
 pub use dialect::Dialect;
-pub use name::{NameError, TableName, closest, resolve_name};
+pub use name::{NameError, TableName, resolve_name};
 
 /// What is wrong with a piece of SQL, before any engine sees it.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

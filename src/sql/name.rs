@@ -3,6 +3,8 @@ use std::str::FromStr;
 
 use itertools::Itertools;
 
+use crate::words::{closest, did_you_mean};
+
 /// `[catalog.][schema.]name`, where double quotes protect a dot.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct TableName {
@@ -17,7 +19,7 @@ pub enum NameError {
         "`{0}` is not a table name: write [catalog.][schema.]name, with double quotes around a part that holds a dot"
     )]
     Malformed(String),
-    #[error("there is no {what} `{name}`{}", .closest.as_ref().map(|c| format!("; did you mean `{c}`?")).unwrap_or_default())]
+    #[error("there is no {what} `{name}`{}", did_you_mean(.closest.as_deref()))]
     Unknown { what: &'static str, name: String, closest: Option<String> },
     #[error("the {what} `{name}` could be `{}`: spell it exactly", .candidates.join("` or `"))]
     Ambiguous { what: &'static str, name: String, candidates: Vec<String> },
@@ -87,21 +89,6 @@ pub fn resolve_name<S: AsRef<str>>(
             Err(NameError::Ambiguous { what, name: wanted.to_owned(), candidates })
         }
     }
-}
-
-/// The name that `typed` is most likely a misspelling of.
-pub fn closest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let simplify = |name: &str| name.to_lowercase().replace(['_', '-', ' '], "");
-    let typed = simplify(typed);
-    let most_edits = (typed.len() / 3).clamp(1, 3);
-    names
-        .into_iter()
-        .map(|name| (simplify(name), name))
-        .filter(|(simple, _)| simple.len().abs_diff(typed.len()) <= most_edits)
-        .map(|(simple, name)| (strsim::osa_distance(&typed, &simple), name))
-        .filter(|(edits, _)| *edits <= most_edits)
-        .min_by_key(|(edits, _)| *edits)
-        .map(|(_, name)| name)
 }
 
 #[cfg(test)]

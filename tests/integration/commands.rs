@@ -220,3 +220,42 @@ fn what_would_check_something_else_than_was_meant_is_refused() {
     project.tallyline("validate").exits(2).says("as text");
     project.tallyline("anomalies list --state typo.db").says("no state store at typo.db");
 }
+
+#[test]
+fn every_command_takes_the_same_variables() {
+    let mut project = Project::starter();
+    project.write("other/db.yaml", project.read("shop.yaml").replace("name: shop", "name: other"));
+    project.set("TALLYLINE_PATH", "other");
+    project.tallyline("validate").exits(0).says("1 definition,");
+    project.tallyline("run").exits(2).says("no task was found");
+    project.tallyline("validate .").exits(0).says("4 definitions,");
+    project.set("TALLYLINE_PATH", "missing");
+    project.tallyline("notifier test team").exits(2).says("missing");
+    project.set("TALLYLINE_PATH", ".");
+
+    project.set("TALLYLINE_BY", "on-call");
+    project.tallyline("apply").exits(0);
+    project.tallyline("trigger orders").exits(0);
+    assert_eq!(project.json("audit").json()["audit"][0]["who"], "on-call");
+    project.tallyline("runs --limit 0").exits(2);
+
+    project.set("TALLYLINE_SHOW_SQL", "1");
+    project.tallyline("run --task orders").exits(0).says("SELECT");
+    project.set("TALLYLINE_SHOW_SQL", "no");
+    project.tallyline("run --task orders").exits(0).hides("SELECT");
+    project.set("TALLYLINE_FORGE_URL", "https://app:heron@forge.invalid");
+    project.tallyline("serve --help").exits(0).says("TALLYLINE_FORGE_URL").hides("heron");
+    project.set("TALLYLINE_ENV", "");
+    project.tallyline("run --task orders").exits(2).says("--env");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn output_that_is_lost_is_a_fault() {
+    let project = Project::starter();
+    for format in ["text", "json", "junit"] {
+        let full = std::fs::File::create("/dev/full").unwrap();
+        let run = Output::of(project.binary().args(["run", "--task", "orders", "--format", format]).stdout(full));
+        run.exits(3).says("could not be written");
+    }
+}

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 /// In an order in which each module may import only those before it, which rules out cycles.
-const MODULES: [&str; 21] = [
+const MODULES: &[&str] = &[
+    "words",
     "value",
     "schedule",
     "sql",
@@ -27,7 +28,7 @@ const MODULES: [&str; 21] = [
     "cli",
 ];
 const ADAPTERS: [&str; 6] = ["source", "datastore", "store", "forge", "notifier", "llm"];
-const PURE: [&str; 6] = ["value", "schedule", "sql", "definition", "outcome", "plan"];
+const PURE: [&str; 7] = ["words", "value", "schedule", "sql", "definition", "outcome", "plan"];
 const ENTRY_POINTS: [&str; 2] = ["web", "cli"];
 
 /// What is wrong with the imports in a file of `module`.
@@ -43,7 +44,7 @@ fn breaches(module: &str, code: &str) -> Vec<String> {
     };
     let unknown_to_it: &[&str] = match module {
         _ if PURE.contains(&module) => &["std::fs", "std::net", "tokio", "sqlx", "git2", "reqwest", "::now()"],
-        _ if ENTRY_POINTS.contains(&module) => &["sqlx", "git2"],
+        _ if ENTRY_POINTS.contains(&module) => &["sqlx", "git2", "crate::sql", "crate::source"],
         _ => &[],
     };
     imported
@@ -56,10 +57,12 @@ fn breaches(module: &str, code: &str) -> Vec<String> {
 #[test]
 fn no_module_imports_from_below() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    for entry in
-        ignore::Walk::new(&root).map(Result::unwrap).filter(|entry| entry.depth() > 1 && entry.path().is_file())
-    {
+    for entry in ignore::Walk::new(&root).map(Result::unwrap).filter(|entry| entry.path().is_file()) {
         let module = entry.path().strip_prefix(&root).unwrap().iter().next().unwrap().to_str().unwrap();
+        let module = module.trim_end_matches(".rs");
+        if matches!(module, "lib" | "main") {
+            continue;
+        }
         let found = breaches(module, &std::fs::read_to_string(entry.path()).unwrap());
         assert!(found.is_empty(), "{} uses {found:?}", entry.path().display());
     }
@@ -71,4 +74,5 @@ fn a_planted_import_is_found() {
     assert_eq!(breaches("store", "use crate::{datastore, value};"), ["datastore"]);
     assert_eq!(breaches("schedule", "let now = Timestamp::now();"), ["::now()"]);
     assert_eq!(breaches("cli", "use git2::Repository;"), ["git2"]);
+    assert_eq!(breaches("web", "use crate::source::Repository;"), ["crate::source"]);
 }

@@ -10,9 +10,9 @@ use super::rule::Mismatch;
 use super::{fingerprint, key};
 use crate::datastore::batch::Cell;
 use crate::definition::{Level, Unmatched, spelling};
-use crate::outcome::status::count;
 use crate::outcome::{Difference, Finding, FindingKind};
 use crate::value::Value;
+use crate::words::count;
 
 /// A pair, a row without a partner, or all the rows of a repeated key.
 #[derive(Debug, Clone)]

@@ -22,9 +22,9 @@ use crate::check::live::explain;
 use crate::check::prepared::{Context, Obstacle};
 use crate::datastore::{DatastoreError, ListQuery, stream_lists};
 use crate::definition::{Checklist, Duplicates, Engine, Lists, MOST_HELD_ROWS};
-use crate::outcome::status::count;
 use crate::outcome::{CheckResult, Fault, Kept, RunResult, SHOWN_FINDINGS, stored_size};
 use crate::report::csv::CsvFile;
+use crate::words::count;
 
 /// What one comparison may shelve in memory.
 const SHELF_BYTES: usize = 128 << 20;

@@ -6,9 +6,9 @@ use super::fingerprint;
 use super::plan::{COLUMNS_CHECK, KEYS_CHECK, ListPlan, SIDES};
 use super::settle::{RuleTally, Tally};
 use crate::definition::{Level, Unmatched};
-use crate::outcome::status::count;
 use crate::outcome::{CheckResult, Finding, FindingKind, Outcome, RowCounts};
 use crate::value::Value;
+use crate::words::count;
 
 const NO_PARTNERS: &str = "no row has a partner, so nothing was compared: set `allowEmpty: true` if that is fine";
 const BOTH_EMPTY: &str = "both lists are empty: set `allowEmpty: true` if that is fine";

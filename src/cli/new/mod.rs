@@ -11,20 +11,18 @@ use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
 use self::guide::Guide;
-use super::args::{Data, assignment};
+use super::flags::{Data, Environment, Variables, assignment};
 use super::output::{Output, print_aside};
 use super::progress::Progress;
 use super::{Exit, Session, on_signal};
-use crate::datastore::DataRoot;
 use crate::definition::form::{Answers, Form, TypedPassword};
-use crate::definition::load;
-use crate::operation::Error;
 use crate::operation::form::Candidate;
 use crate::operation::form::folder::{Folder, Tried};
 use crate::operation::inputs::Inputs;
-use crate::outcome::status::count;
+use crate::operation::{Error, local};
 use crate::report::style::{GREEN, RED, YELLOW, inert, paint};
 use crate::report::{self, diagnostics};
+use crate::words::count;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -72,18 +70,16 @@ pub struct New {
     /// Validate the definition, but don't try it on the data
     #[arg(long)]
     no_run: bool,
-    /// Give a variable a value for the try
-    #[arg(long = "var", env = "TALLYLINE_VAR", value_name = "NAME=VALUE", value_parser = assignment)]
-    variables: Vec<(String, String)>,
+    #[command(flatten)]
+    variables: Variables,
     /// The folder of definitions
     #[arg(long, env = "TALLYLINE_PATH", default_value = ".")]
     path: PathBuf,
     /// The new file, from that folder [default: checks/NAME.yaml, or NAME.yaml for a Resource]
     #[arg(long)]
     file: Option<PathBuf>,
-    /// Merge this environment's overlays for the try
-    #[arg(long, env = "TALLYLINE_ENV", value_name = "NAME")]
-    env: Option<String>,
+    #[command(flatten)]
+    environment: Environment,
     #[command(flatten)]
     pub data: Data,
 }
@@ -100,11 +96,10 @@ struct Work {
 }
 
 pub async fn new(flags: New, session: &Session) -> Result<Exit, Error> {
-    let options = load::Options { environment: flags.env.clone(), ..load::Options::default() };
-    let root = DataRoot::Open(flags.data.data_root.clone().unwrap_or_else(|| flags.path.clone()));
+    let options = flags.environment.options();
+    let root = local::data_root(&flags.path, flags.data.data_root.clone());
     let folder = Folder::open(&flags.path, flags.file.clone(), options, session.access(&flags.data, root))?;
-    let (answers, inputs) =
-        (flags.to_answers(&folder), Inputs { variables: flags.variables.into_iter().collect(), at: None });
+    let (answers, inputs) = (flags.to_answers(&folder), flags.variables.inputs());
     let mut work = Work { folder, answers, typed: None, inputs, runs: !flags.no_run, cancel: on_signal()? };
     let is_guided = !flags.yes && std::io::stdin().is_terminal();
     let saved = if is_guided { Guide::run(&mut work).await? } else { Some(work.without_questions().await?) };

@@ -13,7 +13,7 @@ use crate::definition::to_inline_yaml;
 use crate::operation::Error;
 use crate::operation::form::Offer;
 use crate::report::style::{BOLD, DIM, PLAIN, RED, clipped, paint, table};
-use crate::sql::closest;
+use crate::words::closest;
 
 const MOST_SHOWN: usize = 40;
 /// A terminal drops the rest of a longer line without a word.

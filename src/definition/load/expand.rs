@@ -7,7 +7,7 @@ use super::node::{Node, Shape};
 use super::text::Report;
 use crate::definition::Kind;
 use crate::definition::schema::{NOT_FOR_TEMPLATES, spec_keys};
-use crate::sql::closest;
+use crate::words::{closest, did_you_mean};
 
 /// Each Template's `spec`, by name. One that is invalid has none.
 pub type Templates<'a> = HashMap<&'a str, Option<&'a Node>>;
@@ -98,8 +98,8 @@ pub fn check_template(spec: &Node, report: &mut Report) {
     let mut keys = spec_keys(kind);
     keys.retain(|key| !NOT_FOR_TEMPLATES.contains(&key.as_str()));
     for (key, value) in properties.entries().filter(|(key, _)| !keys.contains(key)) {
-        let hint = closest(key, keys.iter().map(String::as_str)).map(|key| format!("; did you mean `{key}`?"));
-        report.error(value.key_at, format!("a Template can't set `{key}` of a {kind}{}", hint.unwrap_or_default()));
+        let hint = did_you_mean(closest(key, keys.iter().map(String::as_str)));
+        report.error(value.key_at, format!("a Template can't set `{key}` of a {kind}{hint}"));
     }
     let declared: HashSet<&str> =
         spec.get("parameters").into_iter().flat_map(Node::entries).map(|(key, _)| key.as_str()).collect();

@@ -32,7 +32,7 @@ use self::text::{Report, Text};
 pub use self::valid::{Definitions, Valid};
 use super::diagnostic::MOST_REPORTED;
 use super::{Definition, Diagnostic, Family, Key, Kind, Resources, Severity, schema};
-use crate::sql::closest;
+use crate::words::{closest, did_you_mean};
 
 /// The files below a definitions path, as a source found them.
 #[derive(Debug, Default)]
@@ -371,7 +371,7 @@ fn unknown_name<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a 
     let known = known.into_iter();
     let known: BTreeSet<&str> = if known.size_hint().0 > MOST_COMPARED { BTreeSet::new() } else { known.collect() };
     let remedy = match closest(name, known.iter().copied()) {
-        Some(suggestion) => format!("; did you mean `{suggestion}`?"),
+        meant @ Some(_) => did_you_mean(meant),
         None if (1..=5).contains(&known.len()) => format!("; use {}, or define it", Vec::from_iter(known).join(" or ")),
         None => ": define it, or correct the name".to_owned(),
     };

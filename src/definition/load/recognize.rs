@@ -3,7 +3,7 @@
 use super::node::{Node, Shape};
 use super::text::Report;
 use crate::definition::{API_VERSION, Family, Kind};
-use crate::sql::closest;
+use crate::words::closest;
 
 /// The document's kind, if it is ours. If it is ours but of no known kind, that is reported.
 pub fn kind_of(root: &Node, report: &mut Report) -> Option<Kind> {

@@ -1,5 +1,6 @@
 //! Validates a document against the committed schema, and words each violation for people.
 
+use std::collections::HashSet;
 use std::sync::{LazyLock, OnceLock};
 
 use itertools::Itertools;
@@ -10,8 +11,8 @@ use serde_json::{Value as Json, json};
 use super::described_properties;
 use crate::definition::diagnostic::MOST_REPORTED;
 use crate::definition::{FORMATS, Kind, Syntax};
-use crate::sql::closest;
 use crate::value::Value;
+use crate::words::{closest, did_you_mean};
 
 /// A test keeps this file equal to what the types generate. Reading it is quicker than generating it.
 static SCHEMA: LazyLock<Json> =
@@ -24,6 +25,20 @@ pub struct Violation {
     /// Whether the value there is at fault, rather than its key or what it lacks.
     pub is_value: bool,
     pub message: String,
+    /// The keys that the map lacks, of which any one would do.
+    lacks: Vec<String>,
+    /// The key that this one is likely a misspelling of.
+    meant: Option<String>,
+}
+
+impl Violation {
+    fn new(at: &str, is_value: bool, message: impl Into<String>) -> Self {
+        Self { at: at.to_owned(), is_value, message: message.into(), lacks: Vec::new(), meant: None }
+    }
+
+    fn of_key(map: &str, key: &str, message: impl Into<String>) -> Self {
+        Self::new(&format!("{map}/{}", key.replace('~', "~0").replace('/', "~1")), false, message)
+    }
 }
 
 /// Each kind is compiled on first use, since a short run would spend most of its time compiling them all.
@@ -65,16 +80,9 @@ pub fn violations(kind: Kind, document: &Json) -> Vec<Violation> {
     violations.sort_by(|a, b| (&a.at, a.is_value, a.message.len()).cmp(&(&b.at, b.is_value, b.message.len())));
     violations.dedup_by(|next, kept| next.is_value && kept.is_value && next.at == kept.at);
     // A misspelt key is also a missing one. Saying so twice would only confuse.
-    let suggestions: std::collections::HashSet<(String, String)> = (violations.iter())
-        .filter_map(|violation| {
-            let key = violation.message.strip_suffix("`?")?.rsplit_once('`')?.1;
-            Some((violation.at.rsplit_once('/')?.0.to_owned(), key.to_owned()))
-        })
-        .collect();
-    violations.retain(|violation| {
-        let missing = violation.message.split_once(" needs `").and_then(|(_, rest)| rest.split_once('`'));
-        !missing.is_some_and(|(key, _)| suggestions.contains(&(violation.at.clone(), key.to_owned())))
-    });
+    let meant = |it: &Violation| Some((it.at.rsplit_once('/')?.0.to_owned(), it.meant.clone()?));
+    let meant: HashSet<(String, String)> = violations.iter().filter_map(meant).collect();
+    violations.retain(|it| !it.lacks.iter().any(|key| meant.contains(&(it.at.clone(), key.clone()))));
     violations
 }
 
@@ -82,40 +90,41 @@ fn explain(error: &ValidationError) -> Vec<Violation> {
     let at = error.instance_path().as_str();
     let rule_path = error.schema_path().as_str().rsplit_once('/').map_or("", |(parent, _)| parent);
     let rule = SCHEMA.pointer(rule_path).unwrap_or(&Json::Null);
-    let about_key = |key: &str, message| Violation {
-        at: format!("{at}/{}", key.replace('~', "~0").replace('/', "~1")),
-        is_value: false,
-        message,
-    };
-    let about_map = |message| vec![Violation { at: at.to_owned(), is_value: false, message }];
-    match error.kind() {
+    let violation = match error.kind() {
         Fault::AdditionalProperties { unexpected } => {
-            unexpected.iter().take(MOST_REPORTED).map(|key| about_key(key, unknown_key(key, rule, rule_path))).collect()
+            return unexpected.iter().take(MOST_REPORTED).map(|key| unknown_key(at, key, rule, rule_path)).collect();
         }
         Fault::PropertyNames { error } => {
-            let reason =
-                SCHEMA.pointer(&format!("{rule_path}/propertyNames/patternErrorMessage")).and_then(Json::as_str);
-            vec![about_key(
-                error.instance().as_str().unwrap_or_default(),
-                reason.unwrap_or("this key is not allowed").to_owned(),
-            )]
+            let reason = rule["propertyNames"]["patternErrorMessage"].as_str().unwrap_or("this key is not allowed");
+            Violation::of_key(at, error.instance().as_str().unwrap_or_default(), reason)
         }
-        _ if let Some(message) = rule["errorMessage"].as_str() => {
-            let is_value = matches!(error.kind(), Fault::Enum { .. } | Fault::Type { .. } | Fault::Pattern { .. });
-            vec![Violation { at: at.to_owned(), is_value, message: message.to_owned() }]
-        }
+        fault if let Some(message) = rule["errorMessage"].as_str() => Violation::new(
+            at,
+            matches!(fault, Fault::Enum { .. } | Fault::Type { .. } | Fault::Pattern { .. }),
+            message,
+        ),
         Fault::Required { property } => {
             let key = property.as_str().unwrap_or_default();
             let owner = rule["title"].as_str().map_or_else(|| subject(at), Into::into);
             let example = example_of(key, rule_path).map(|example| format!(", as in `{key}: {example}`"));
-            about_map(format!("{owner} needs `{key}`{}", example.unwrap_or_default()))
+            Violation::new(at, false, format!("{owner} needs `{key}`{}", example.unwrap_or_default()))
         }
         fault => {
-            let message =
-                wrong_value(&subject(at), error.instance(), fault, rule).unwrap_or_else(|| error.masked().to_string());
-            vec![Violation { at: at.to_owned(), is_value: true, message }]
+            let message = wrong_value(&subject(at), error.instance(), fault, rule);
+            Violation::new(at, true, message.unwrap_or_else(|| error.masked().to_string()))
         }
-    }
+    };
+    vec![Violation { lacks: lacking(error.kind(), rule), ..violation }]
+}
+
+fn lacking(fault: &Fault, rule: &Json) -> Vec<String> {
+    let choices = rule["anyOf"].as_array().into_iter().flatten().filter_map(|choice| choice["required"].as_array());
+    let keys: Vec<&Json> = match fault {
+        Fault::Required { property } => vec![property],
+        Fault::AnyOf { .. } => choices.flatten().collect(),
+        _ => Vec::new(),
+    };
+    keys.into_iter().filter_map(Json::as_str).map(Into::into).collect()
 }
 
 /// What a pointer leads to, in words.
@@ -138,36 +147,28 @@ fn example_of(key: &str, rule_path: &str) -> Option<String> {
     (!example.is_object() && !example.is_array()).then(|| Value::from_json(example).to_string())
 }
 
-fn unknown_key(key: &str, rule: &Json, rule_path: &str) -> String {
+fn unknown_key(at: &str, key: &str, rule: &Json, rule_path: &str) -> Violation {
     let known: Vec<&str> = rule["properties"].as_object().into_iter().flatten().map(|(key, _)| key.as_str()).collect();
     // A variant is at `/allOf/N/then` below the map whose keys it narrows.
     let map = enclosing(rule_path).nth(3).filter(|_| rule_path.ends_with("/then"));
     let belongs_elsewhere = map.is_some_and(|map| described_properties(map).contains_key(key));
-    match (rule["title"].as_str(), closest(key, known.iter().copied())) {
-        (Some(title), suggestion) if belongs_elsewhere => {
-            format!("{title} takes no `{key}`{}", suggestion.map_or(": remove it".to_owned(), did_you_mean))
-        }
-        (_, Some(suggestion)) => format!("unknown key `{key}`{}", did_you_mean(suggestion)),
-        _ => format!("unknown key `{key}`; the keys here are {}", known.join(", ")),
-    }
-}
-
-fn did_you_mean(name: &str) -> String {
-    format!("; did you mean `{name}`?")
+    let meant = closest(key, known.iter().copied());
+    let message = match (rule["title"].as_str().filter(|_| belongs_elsewhere), meant) {
+        (Some(title), None) => format!("{title} takes no `{key}`: remove it"),
+        (Some(title), Some(_)) => format!("{title} takes no `{key}`{}", did_you_mean(meant)),
+        (None, None) => format!("unknown key `{key}`; the keys here are {}", known.join(", ")),
+        (None, Some(_)) => format!("unknown key `{key}`{}", did_you_mean(meant)),
+    };
+    Violation { meant: meant.map(Into::into), ..Violation::of_key(at, key, message) }
 }
 
 fn wrong_value(subject: &str, value: &Json, fault: &Fault, rule: &Json) -> Option<String> {
     Some(match fault {
         Fault::Enum { options } => {
             let options: Vec<&str> = options.as_array()?.iter().filter_map(Json::as_str).collect();
-            let hint = value.as_str().and_then(|typed| closest(typed, options.iter().copied())).map(did_you_mean);
+            let hint = did_you_mean(value.as_str().and_then(|typed| closest(typed, options.iter().copied())));
             let choice = if options.len() > 1 { "one of " } else { "" };
-            format!(
-                "{subject} must be {choice}{}, not {}{}",
-                options.join(", "),
-                found(value),
-                hint.unwrap_or_default()
-            )
+            format!("{subject} must be {choice}{}, not {}{hint}", options.join(", "), found(value))
         }
         Fault::Type { kind } => {
             let types = match kind {

@@ -8,10 +8,10 @@ use itertools::Itertools;
 use super::markdown::{self, inert, within_limit};
 use super::run::standing;
 use crate::definition::{Diagnostic, Level, spelling};
-use crate::outcome::status::count;
 use crate::outcome::{CheckResult, Outcome, Run, Verdict};
 use crate::plan::Change;
 use crate::value::Value;
+use crate::words::count;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Style {

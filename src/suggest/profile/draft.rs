@@ -8,9 +8,9 @@ use serde_json::{Value as Json, json};
 
 use super::{Idea, Profile};
 use crate::definition::{Definition, Kind, Resource, to_inline_yaml, to_yaml};
-use crate::outcome::status::count;
 use crate::outcome::{CheckResult, Fault, Outcome};
 use crate::suggest::{draft, free_name, unused};
+use crate::words::count;
 
 /// The limit of a TableCheck.
 const MOST_RULES: usize = 1_000;

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::Idea;
 use super::keys::{Keys, Parents};
 use super::measure::{Figures, Profile};
-use crate::outcome::status::count;
 use crate::value::{Duration, Moment, Value, float_to_decimal};
+use crate::words::count;
 
 /// With fewer rows, what holds today may be chance.
 const ENOUGH_ROWS: u64 = 20;

@@ -7,9 +7,9 @@ use serde_json::Value as Json;
 
 use super::parts::{outcome_badge, table, value, when};
 use crate::definition::spelling;
-use crate::outcome::status::count;
 use crate::outcome::{CheckResult, Outcome, Run};
 use crate::value::Value;
+use crate::words::count;
 
 const WIDTH: f64 = 520.0;
 const HEIGHT: f64 = 190.0;

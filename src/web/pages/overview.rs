@@ -12,8 +12,8 @@ use super::{Page, Visitor};
 use crate::definition::Family;
 use crate::operation::calls::reviews::{GetReview, ListReviews};
 use crate::operation::calls::tasks::{GetDrift, GetLoad, ListTasks};
-use crate::outcome::status::count;
 use crate::store::{Condition, Load, Sync, TaskRow};
+use crate::words::count;
 
 const PAGE: usize = 100;
 const MOST_LISTED: usize = 10;

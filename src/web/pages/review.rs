@@ -12,8 +12,8 @@ use super::{Page, Visitor};
 use crate::definition::spelling;
 use crate::operation::calls::reviews::GetReview;
 use crate::outcome::review::{Ending, MOST_ROUNDS, Review};
-use crate::outcome::status::count;
 use crate::outcome::{Finding, Outcome, Resolution};
+use crate::words::count;
 
 const PAGE: usize = 50;
 

@@ -14,10 +14,10 @@ use crate::definition::{Definition, Task, Used, spelling};
 use crate::operation::calls::reviews::GetReview;
 use crate::operation::calls::runs::{GetLog, GetResults, GetRun, Log};
 use crate::operation::calls::tasks::ListVersions;
-use crate::outcome::status::count;
 use crate::outcome::{CheckResult, Outcome, RowCounts, Run, Sample};
 use crate::report::run::marks;
 use crate::web::api;
+use crate::words::count;
 
 pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Page {
     let runs = visitor.call(GetRun { id }).await?.runs;

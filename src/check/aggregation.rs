@@ -1,25 +1,18 @@
+//! An AggregationComparison: two aggregates, from one datastore or two.
+
 use std::sync::Arc;
 
 use super::ask::{Ask, Wanted};
-use super::judge::{Expected, Judge};
+use super::expected::Expected;
+use super::judge::Judge;
 use super::prepared::{Context, Obstacle, Plan};
 use crate::definition::{AggregateSide, AggregationComparison};
-use crate::value::Comparer;
 
 pub async fn plan(task: &AggregationComparison, context: &Context<'_>) -> Result<Plan, Obstacle> {
     let (target, reference) =
         tokio::join!(side(&task.target, "/target", context), side(&task.reference, "/reference", context));
     let (target, reference) = (target?, reference?);
-    let comparer = Comparer {
-        expected_zone: reference.datastore.resource.zone().clone(),
-        ..Comparer::single_value(target.datastore.resource.zone())
-    };
-    let expected = Expected {
-        compare_type: task.compare_type,
-        values: Vec::new(),
-        tolerance: task.tolerance.as_deref().cloned(),
-        comparer,
-    };
+    let expected = Expected::between_sides(task, target.datastore.resource.zone(), reference.datastore.resource.zone());
     let asks = if Arc::ptr_eq(&target.datastore, &reference.datastore) {
         vec![in_one_snapshot(target, reference)]
     } else {

@@ -4,10 +4,11 @@ use jiff::tz::TimeZone;
 use serde_json::Value as Json;
 
 use super::Job;
-use super::judge::{Expected, allowed_breaches, freshness};
-use crate::definition::{Body, Expectation, Rule, RuleType, Scalar};
+use super::expected::Expected;
+use super::judge::{allowed_breaches, freshness};
+use crate::definition::{Body, Expectation, Rule, RuleType};
 use crate::outcome::{CheckResult, Outcome, is_cut_short};
-use crate::value::{Comparer, Value};
+use crate::value::Value;
 
 /// Whether the job's task would have found fault with what a check of the job's run stored, if that can be told.
 pub fn would_fail(job: &Job, stored: &CheckResult) -> Option<bool> {
@@ -25,13 +26,8 @@ pub fn would_fail(job: &Job, stored: &CheckResult) -> Option<bool> {
         }
         Body::AggregationComparison(task) => {
             let target_zone = zone(&task.target.resource_id)?;
-            let expected_zone = zone(&task.reference.resource_id)?.clone();
-            let expected = Expected {
-                compare_type: task.compare_type,
-                values: vec![Value::from_json(&stored.expected)],
-                tolerance: task.tolerance.as_deref().cloned(),
-                comparer: Comparer { expected_zone, ..Comparer::single_value(target_zone) },
-            };
+            let expected = Expected::between_sides(task, target_zone, zone(&task.reference.resource_id)?)
+                .with_reference(Value::from_json(&stored.expected));
             Some(expected.holds(&actual(stored, target_zone)?) != Ok(true))
         }
         // It stores the number of findings, not the values behind them.
@@ -54,22 +50,11 @@ fn breaks(rule: &Rule, job: &Job, stored: &CheckResult, zone: &TimeZone) -> Opti
 }
 
 fn misses(expectation: &Expectation, job: &Job, stored: &CheckResult, zone: &TimeZone) -> Option<bool> {
-    let filled = |(_, Scalar(value)): (_, &Scalar)| match value {
-        Value::Text(text) => job.scope.fill(text).ok(),
-        other => Some(other.clone()),
-    };
-    let expected = Expected {
-        compare_type: expectation.compare_type,
-        values: expectation.values().map(filled).collect::<Option<_>>()?,
-        tolerance: expectation.tolerance.as_deref().cloned(),
-        comparer: Comparer::single_value(zone),
-    };
     // A check that must return no rows has no threshold.
-    Some(if expected.values.is_empty() {
-        stored.is_finding()
-    } else {
-        expected.holds(&actual(stored, zone)?) != Ok(true)
-    })
+    if expectation.values().next().is_none() {
+        return Some(stored.is_finding());
+    }
+    Some(Expected::of(expectation, &job.scope, zone).ok()?.holds(&actual(stored, zone)?) != Ok(true))
 }
 
 fn actual(stored: &CheckResult, zone: &TimeZone) -> Option<Value> {

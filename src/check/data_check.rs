@@ -1,3 +1,5 @@
+//! A DataCheck: users' SQL, against an expected value.
+
 use super::ask::{Ask, Wanted};
 use super::judge::{Judge, WrongRows};
 use super::prepared::{Context, Obstacle, Plan};

@@ -9,11 +9,12 @@ use jiff::tz::TimeZone;
 use serde_json::Value as Json;
 
 use super::ask::Answer;
+use super::expected::Expected;
 use super::prepared::{Check, Context, Obstacle};
 use crate::datastore::{Datastore, Limits, Row};
 use crate::definition::CompareType;
-use crate::outcome::{CheckResult, Outcome, SAMPLE_ROWS, Sample, Sent, kept};
-use crate::value::{Comparer, Duration, Moment, Tolerance, Unable, Value};
+use crate::outcome::{CheckResult, Outcome, SAMPLE_ROWS, Sample, Sent};
+use crate::value::{Duration, Moment, Unable, Value};
 use crate::words::count;
 
 /// Clocks differ a little. A time further ahead than this points to a wrong zone.
@@ -32,14 +33,6 @@ pub enum Judge {
     Freshness { max_age: Duration, zone: TimeZone },
     /// No value: the catalog has shown which columns are missing, and why.
     Schema { missing: Vec<String> },
-}
-
-pub struct Expected {
-    pub compare_type: CompareType,
-    /// One value, or for `BETWEEN` two.
-    pub values: Vec<Value>,
-    pub tolerance: Option<Tolerance>,
-    pub comparer: Comparer,
 }
 
 pub struct RowRule {
@@ -88,7 +81,7 @@ pub async fn judge(check: Check<'_>, answers: Vec<(Answer, Sent)>, context: &Con
             (finding(expected.described(matching), Outcome::Unable, "the query returned no row"), None)
         }
         (Judge::Pair(expected), [target, reference]) => {
-            (Expected { values: vec![reference.clone()], ..expected }.judge(target, matching), None)
+            (expected.with_reference(reference.clone()).judge(target, matching), None)
         }
         (Judge::NoRows(rows), [found]) => (no_rows(found, matching), Some(rows)),
         (Judge::Rule(rule), counts) => (rule.judge(counts, matching), Some(rule.wrong_rows)),
@@ -107,42 +100,8 @@ pub async fn judge(check: Check<'_>, answers: Vec<(Answer, Sent)>, context: &Con
     Judged { result, wrong_rows }
 }
 
-fn finding(result: CheckResult, outcome: Outcome, message: impl ToString) -> CheckResult {
+pub fn finding(result: CheckResult, outcome: Outcome, message: impl ToString) -> CheckResult {
     CheckResult { outcome, message: Some(message.to_string()), ..result }
-}
-
-impl Expected {
-    pub fn holds(&self, actual: &Value) -> Result<bool, Unable> {
-        let order = |expected| self.comparer.order(actual, expected);
-        match (&self.values[..], &self.tolerance) {
-            ([lowest, highest], _) => Ok(order(lowest)?.is_ge() & order(highest)?.is_le()),
-            ([expected], Some(tolerance)) => self.comparer.within(actual, expected, tolerance),
-            ([expected], None) => order(expected).map(|order| self.compare_type.accepts(order)),
-            _ => Err(Unable::ExpectedIsNull),
-        }
-    }
-
-    fn described(&self, result: CheckResult) -> CheckResult {
-        let expected = match &self.values[..] {
-            [only] => kept(only),
-            bounds => bounds.iter().map(kept).collect(),
-        };
-        CheckResult { compare_type: Some(self.compare_type), expected, ..result }
-    }
-
-    fn judge(&self, actual: &Value, result: CheckResult) -> CheckResult {
-        let result = self.described(result).with_actual(actual);
-        match self.holds(actual) {
-            Ok(true) => result,
-            Ok(false) => {
-                let values: Vec<String> = self.values.iter().map(Value::quoted).collect();
-                let slack = self.tolerance.as_ref().map(|tolerance| format!(" ± {tolerance}")).unwrap_or_default();
-                let wanted = format!("{}{}{slack}", self.compare_type.phrase(), values.join(" and "));
-                finding(result, Outcome::Discrepancy, format!("found {}, expected {wanted}", actual.quoted()))
-            }
-            Err(unable) => finding(result, Outcome::Unable, unable),
-        }
-    }
 }
 
 fn no_rows(found: &Value, result: CheckResult) -> CheckResult {

@@ -5,6 +5,7 @@ mod ask;
 mod backtest;
 mod checklist;
 mod data_check;
+mod expected;
 mod judge;
 mod live;
 mod prepared;
@@ -87,19 +88,12 @@ async fn execute(context: &Context<'_>, ticket: Ticket) -> RunResult {
     let mut judged = attempt(prepare(context).await, context, ticket).await;
     let mut attempts = 1;
     while judged.iter().any(Judged::is_faulty) && context.waits_to_retry(&mut attempts).await {
-        // Only what did not execute is tried again: a second try must not overturn a finding.
-        let checks = prepare(context)
-            .await
-            .into_iter()
-            .zip(&judged)
-            .filter(|(_, last)| last.is_faulty())
-            .map(|(check, _)| check);
-        let (ticket, scans) = scan::share();
-        let (again, ()) = Box::pin(join(attempt(checks.collect(), context, ticket), scans)).await;
-        judged.iter_mut().filter(|last| last.is_faulty()).zip(again).for_each(|(last, new)| *last = new);
+        Box::pin(retry_faulty(&mut judged, context)).await;
     }
     let written = match &context.job.results_file {
-        Some(path) => Box::pin(results::write(path, &judged, context)).await,
+        Some(path) => Box::pin(results::write(path, &judged, context))
+            .await
+            .map_err(|error| format!("{} could not be written: {error}", path.display())),
         None => Ok(()),
     };
     let mut result = RunResult { attempts, ..RunResult::of(judged.into_iter().map(|judged| judged.result).collect()) };
@@ -107,6 +101,15 @@ async fn execute(context: &Context<'_>, ticket: Ticket) -> RunResult {
         result.fail(message);
     }
     result
+}
+
+/// Only what did not execute is tried again: a second try must not overturn a finding.
+async fn retry_faulty(judged: &mut [Judged], context: &Context<'_>) {
+    let checks = prepare(context).await.into_iter().zip(&*judged);
+    let faulty = checks.filter(|(_, last)| last.is_faulty()).map(|(check, _)| check).collect();
+    let (ticket, scans) = scan::share();
+    let (again, ()) = join(attempt(faulty, context, ticket), scans).await;
+    judged.iter_mut().filter(|last| last.is_faulty()).zip(again).for_each(|(last, new)| *last = new);
 }
 
 impl Context<'_> {

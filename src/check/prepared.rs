@@ -7,11 +7,13 @@ use jiff::Timestamp;
 
 use super::Job;
 use super::ask::Ask;
-use super::judge::{Expected, Judge};
+use super::expected::Expected;
+use super::judge::Judge;
 use crate::datastore::{Datastore, DatastoreError, Datastores, Limits, Table};
 use crate::definition::{CheckHead, Expectation, Scalar};
 use crate::outcome::Fault;
-use crate::value::{Comparer, Value};
+use crate::sql::variable::Scope;
+use crate::value::Value;
 
 pub struct Check<'a> {
     pub head: CheckHead<'a>,
@@ -75,12 +77,8 @@ impl Context<'_> {
             .map_err(|error| Obstacle::error("", error))
     }
 
-    /// A typed value, with its variables filled in.
-    pub fn value(&self, Scalar(value): &Scalar) -> Result<Value, Obstacle> {
-        match value {
-            Value::Text(text) => self.job.scope.fill(text).map_err(|error| Obstacle::error("", error)),
-            other => Ok(other.clone()),
-        }
+    pub fn value(&self, scalar: &Scalar) -> Result<Value, Obstacle> {
+        filled(scalar, &self.job.scope)
     }
 
     /// The table named at `at`, with its columns.
@@ -91,12 +89,15 @@ impl Context<'_> {
 
     /// Holds the one value that `ask` gives against an expectation.
     pub fn compare(&self, ask: Ask, expectation: &Expectation) -> Result<Plan, Obstacle> {
-        let expected = Expected {
-            compare_type: expectation.compare_type,
-            values: expectation.values().map(|(_, value)| self.value(value)).collect::<Result<_, _>>()?,
-            tolerance: expectation.tolerance.as_deref().cloned(),
-            comparer: Comparer::single_value(ask.datastore.resource.zone()),
-        };
+        let expected = Expected::of(expectation, &self.job.scope, ask.datastore.resource.zone())?;
         Ok(Plan { asks: vec![ask], judge: Judge::Value(expected) })
+    }
+}
+
+/// A typed value, with its variables filled in.
+pub fn filled(Scalar(value): &Scalar, scope: &Scope) -> Result<Value, Obstacle> {
+    match value {
+        Value::Text(text) => scope.fill(text).map_err(|error| Obstacle::error("", error)),
+        other => Ok(other.clone()),
     }
 }

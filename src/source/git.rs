@@ -1,3 +1,5 @@
+//! A repository, and the commits whose definitions are read.
+
 use std::cell::Cell;
 use std::path::{Component, Path, PathBuf};
 
@@ -117,6 +119,12 @@ impl Repository {
             }
             _ => error.into(),
         })?;
+        let last_touch = self.last_touch(&commit)?;
+        let author = String::from_utf8_lossy(last_touch.author().name_bytes()).into_owned();
+        Ok(Commit { id: commit.id().to_string(), author, last_touch: last_touch.id().to_string() })
+    }
+
+    fn last_touch<'a>(&'a self, commit: &git2::Commit<'a>) -> Result<git2::Commit<'a>, git2::Error> {
         let folder = tree::folder_id(&commit.tree()?, &self.path)?;
         let mut last_touch = commit.clone();
         while let Ok(parent) = last_touch.parent(0)
@@ -130,8 +138,7 @@ impl Repository {
             };
         }
         self.last_walk.set(Some((commit.id(), last_touch.id())));
-        let author = String::from_utf8_lossy(last_touch.author().name_bytes()).into_owned();
-        Ok(Commit { id: commit.id().to_string(), author, last_touch: last_touch.id().to_string() })
+        Ok(last_touch)
     }
 
     /// The commit at which what is checked out left `base`. A shallow clone may lack it, and then `base` stands in.

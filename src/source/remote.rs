@@ -47,6 +47,23 @@ pub struct Credentials {
     pub ssh_key: Option<PathBuf>,
 }
 
+enum SshKey {
+    Agent,
+    File(PathBuf),
+}
+
+impl Credentials {
+    fn ssh_keys(&self) -> Vec<SshKey> {
+        if let Some(key) = &self.ssh_key {
+            return vec![SshKey::File(key.clone())];
+        }
+        let usual =
+            ["id_ed25519", "id_ecdsa", "id_rsa"].map(|name| Some(std::env::home_dir()?.join(".ssh").join(name)));
+        let files = usual.into_iter().flatten().filter(|key| key.exists()).map(SshKey::File);
+        [SshKey::Agent].into_iter().chain(files).collect()
+    }
+}
+
 #[derive(Clone)]
 pub struct Remote {
     url: String,
@@ -109,29 +126,21 @@ impl Remote {
         options.download_tags(AutotagOption::None).follow_redirects(RemoteRedirect::None);
         // Two handles may fetch at once, and would meet at that file's lock.
         options.update_fetchhead(false);
-        git.remote_anonymous(&self.url).and_then(|mut remote| remote.fetch(refspecs, Some(&mut options), None)).map_err(
-            |error| match excess.take() {
-                Some(why) => SourceError::TooLarge(why),
-                // libgit2 has no code for it.
-                None if ["object too large", "overly large object"].iter().any(|it| error.message().contains(it)) => {
-                    SourceError::TooLarge(format!("it holds a file past the limit of {} MiB", LARGEST_OBJECT >> 20))
-                }
-                None => self.explain(&error),
-            },
-        )
+        let fetched =
+            git.remote_anonymous(&self.url).and_then(|mut remote| remote.fetch(refspecs, Some(&mut options), None));
+        fetched.map_err(|error| match excess.take() {
+            Some(why) => SourceError::TooLarge(why),
+            // libgit2 has no code for it.
+            None if ["object too large", "overly large object"].iter().any(|it| error.message().contains(it)) => {
+                SourceError::TooLarge(format!("it holds a file past the limit of {} MiB", LARGEST_OBJECT >> 20))
+            }
+            None => self.explain(&error),
+        })
     }
 
     /// No callback is set for certificates and host keys, so libgit2 checks them against the system's and `~/.ssh/known_hosts`.
     fn callbacks(&self) -> RemoteCallbacks<'_> {
-        let usual =
-            ["id_ed25519", "id_ecdsa", "id_rsa"].map(|name| Some(std::env::home_dir()?.join(".ssh").join(name)));
-        let mut keys = match &self.credentials.ssh_key {
-            Some(key) => vec![Some(key.clone())],
-            None => {
-                [None].into_iter().chain(usual.into_iter().flatten().filter(|key| key.exists()).map(Some)).collect()
-            }
-        }
-        .into_iter();
+        let mut keys = self.credentials.ssh_keys().into_iter();
         let mut token = self.credentials.token.as_deref();
         let mut callbacks = RemoteCallbacks::new();
         // libgit2 asks again after each refusal, so each credential is offered once.
@@ -142,8 +151,8 @@ impl Remote {
                 Cred::username(user)
             } else if allowed.contains(CredentialType::SSH_KEY) {
                 match keys.next() {
-                    Some(Some(key)) => Cred::ssh_key(user, None, &key, None),
-                    Some(None) => Cred::ssh_key_from_agent(user),
+                    Some(SshKey::File(key)) => Cred::ssh_key(user, None, &key, None),
+                    Some(SshKey::Agent) => Cred::ssh_key_from_agent(user),
                     None => refuse("the server took no SSH key: pass `--ssh-key FILE`, or add one to the agent"),
                 }
             } else {

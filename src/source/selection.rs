@@ -29,7 +29,7 @@ pub struct Selection {
     ignored: Gitignore,
     /// What goes before a path to show it to people.
     prefix: String,
-    pub diagnostics: Vec<Diagnostic>,
+    diagnostics: Vec<Diagnostic>,
     entries: usize,
     files: usize,
     longest_path: usize,

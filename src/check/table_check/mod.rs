@@ -1,5 +1,6 @@
 //! The twelve rules, as SQL that gives the same verdict on every engine.
 
+mod comparable;
 mod condition;
 
 use std::sync::Arc;

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use serde_json::Value as Json;
 
-use super::parts::{outcome_badge, table, value, when};
+use super::parts::{expected, outcome_badge, table, value, when};
 use crate::definition::spelling;
 use crate::outcome::{CheckResult, Outcome, Run};
 use crate::value::Value;
@@ -68,59 +68,22 @@ fn brief(value: f64) -> String {
     format!("{}{unit}", format!("{scaled:.precision$e}").parse().unwrap_or(scaled))
 }
 
-/// `readings` are oldest first. Those without a number lie on the base line, so that a gap shows.
+fn seconds(run: &Run) -> f64 {
+    moment(run).as_millisecond() as f64 / 1e3
+}
+
+/// `readings` are oldest first.
 pub fn draw(index: usize, name: &str, readings: &[Reading]) -> Markup {
-    let seconds = |run: &Run| moment(run).as_millisecond() as f64 / 1e3;
-    let (Some(x), Some((first, _)), Some((last, latest))) = (
-        Scale::new(readings.iter().map(|(run, _)| seconds(run)), (LEFT + 8.0, RIGHT - 8.0)),
-        readings.first(),
-        readings.last(),
-    ) else {
-        return html! {};
-    };
-    let y = Scale::new(
-        readings.iter().flat_map(|(_, check)| number(&check.actual).into_iter().chain(bounds(check))),
-        (BOTTOM - 10.0, TOP + 4.0),
-    );
-    let height = |value: Option<f64>| y.as_ref().zip(value).map_or(BOTTOM, |(y, value)| y.at(value));
-    let line = |pick: &dyn Fn(&CheckResult) -> Option<f64>| {
-        readings.iter().filter_map(|(run, check)| Some((x.at(seconds(run)), height(Some(pick(check)?))))).collect_vec()
-    };
-    // A bound holds from its run until the next, and to the edges.
-    let steps = |points: Vec<(f64, f64)>| {
-        let start = points.first().map(|(_, y)| format!("M{LEFT} {y}"))?;
-        Some(format!("{start}{}H{RIGHT}", points.iter().map(|(x, y)| format!("H{x}V{y}")).join("")))
-    };
+    let (Some(chart), Some((_, latest))) = (Chart::of(readings), readings.last()) else { return html! {} };
     let missed = readings.iter().filter(|(_, check)| check.outcome != Outcome::Match).count();
     let summary = format!("{missed} of the last {} did not match", count(readings.len(), "run"));
-    let is_brief = x.from.1 - x.from.0 < 2.0 * 86_400.0;
-    let date = |run| moment(run).strftime(if is_brief { "%-d %b %H:%M" } else { "%-d %b %Y" }).to_string();
-    let top = if y.is_some() { 0.0 } else { BOTTOM - 30.0 };
+    let view = format!("0 {} {WIDTH} {}", chart.top(), HEIGHT - chart.top());
     html! {
         section.card {
             div.row { h3 { (name) } (outcome_badge(latest)) }
             p.soft { (summary) }
-            svg role="img" aria-label={ "Chart of " (name) ": " (summary) } viewBox={ "0 " (top) " " (WIDTH) " " (HEIGHT - top) } {
-                line.grid x1=(LEFT) x2=(RIGHT) y1=(BOTTOM) y2=(BOTTOM) {}
-                @for tick in y.iter().flat_map(|y| [y.from.0, y.from.0.midpoint(y.from.1), y.from.1]).dedup() {
-                    line.grid x1=(LEFT) x2=(RIGHT) y1=(height(Some(tick))) y2=(height(Some(tick))) {}
-                    text x=(LEFT - 6.0) y=(height(Some(tick)) + 4.0) text-anchor="end" { (brief(tick)) }
-                }
-                text x=(LEFT) y=(HEIGHT - 6.0) { (date(first)) }
-                @if readings.len() > 1 { text x=(RIGHT) y=(HEIGHT - 6.0) text-anchor="end" { (date(last)) " UTC" } }
-                @for ((_, _), (run, _)) in readings.iter().tuple_windows().filter(|((a, _), (b, _))| a.version != b.version) {
-                    line.version x1=(x.at(seconds(run))) x2=(x.at(seconds(run))) y1=(top + TOP - 6.0) y2=(BOTTOM) {}
-                    text x=(x.at(seconds(run))) y=(top + TOP - 10.0) text-anchor="middle" { "v" (run.version.unwrap_or_default()) }
-                }
-                @for path in (0..2).filter_map(|side| steps(line(&|check| bounds(check).get(side).copied()))) { path.bound d=(path) {} }
-                polyline.series points=(line(&|check| number(&check.actual)).iter().map(|(x, y)| format!("{x},{y}")).join(" ")) {}
-                @for (run, check) in readings {
-                    @let (at, height) = (x.at(seconds(run)), height(number(&check.actual)));
-                    @let tip = html! { title { (date(run)) ": " (spelling(&check.outcome)) @if !check.actual.is_null() { ", " (Value::from_json(&check.actual).quoted()) } } };
-                    // Shape as well as colour tells them apart.
-                    @if check.outcome == Outcome::Match { circle.good cx=(at) cy=(height) r="2.5" { (tip) } }
-                    @else { rect.bad x=(at - 4.0) y=(height - 4.0) width="8" height="8" { (tip) } }
-                }
+            svg role="img" aria-label={ "Chart of " (name) ": " (summary) } viewBox=(view) {
+                (chart.axes()) (chart.versions()) (chart.lines()) (chart.points())
             }
             details id={ "values-" (index) } {
                 summary aria-label={ "Latest values of " (name) } { "Latest values" }
@@ -128,10 +91,103 @@ pub fn draw(index: usize, name: &str, readings: &[Reading]) -> Markup {
                     @for (run, check) in readings.iter().rev().take(LISTED_VALUES) {
                         tr {
                             td { a href={ "/runs/" (run.id.unwrap_or_default()) } { (when(moment(run))) } }
-                            td { (outcome_badge(check)) } td { (value(&check.actual)) } td { (super::parts::expected(check)) }
+                            td { (outcome_badge(check)) } td { (value(&check.actual)) } td { (expected(check)) }
                         }
                     }
                 }))
+            }
+        }
+    }
+}
+
+struct Chart<'a> {
+    readings: &'a [Reading<'a>],
+    times: Scale,
+    /// There is none if no reading has a number.
+    values: Option<Scale>,
+}
+
+impl<'a> Chart<'a> {
+    fn of(readings: &'a [Reading<'a>]) -> Option<Self> {
+        let times = Scale::new(readings.iter().map(|(run, _)| seconds(run)), (LEFT + 8.0, RIGHT - 8.0))?;
+        let values = readings.iter().flat_map(|(_, check)| number(&check.actual).into_iter().chain(bounds(check)));
+        Some(Self { readings, times, values: Scale::new(values, (BOTTOM - 10.0, TOP + 4.0)) })
+    }
+
+    fn top(&self) -> f64 {
+        if self.values.is_some() { 0.0 } else { BOTTOM - 30.0 }
+    }
+
+    fn x(&self, run: &Run) -> f64 {
+        self.times.at(seconds(run))
+    }
+
+    /// A reading without a number lies on the base line, so that a gap shows.
+    fn y(&self, value: Option<f64>) -> f64 {
+        self.values.as_ref().zip(value).map_or(BOTTOM, |(values, value)| values.at(value))
+    }
+
+    fn date(&self, run: &Run) -> String {
+        let is_brief = self.times.from.1 - self.times.from.0 < 2.0 * 86_400.0;
+        moment(run).strftime(if is_brief { "%-d %b %H:%M" } else { "%-d %b %Y" }).to_string()
+    }
+
+    fn axes(&self) -> Markup {
+        let ticks = self.values.iter().flat_map(|&Scale { from: (low, high), .. }| [low, low.midpoint(high), high]);
+        html! {
+            line.grid x1=(LEFT) x2=(RIGHT) y1=(BOTTOM) y2=(BOTTOM) {}
+            @for tick in ticks.dedup() {
+                @let y = self.y(Some(tick));
+                line.grid x1=(LEFT) x2=(RIGHT) y1=(y) y2=(y) {}
+                text x=(LEFT - 6.0) y=(y + 4.0) text-anchor="end" { (brief(tick)) }
+            }
+            @if let [(first, _), ..] = self.readings { text x=(LEFT) y=(HEIGHT - 6.0) { (self.date(first)) } }
+            @if let [_, .., (last, _)] = self.readings {
+                text x=(RIGHT) y=(HEIGHT - 6.0) text-anchor="end" { (self.date(last)) " UTC" }
+            }
+        }
+    }
+
+    fn versions(&self) -> Markup {
+        let runs = self.readings.iter().map(|(run, _)| run);
+        let top = self.top() + TOP;
+        html! {
+            @for (_, run) in runs.tuple_windows().filter(|(before, run)| before.version != run.version) {
+                line.version x1=(self.x(run)) x2=(self.x(run)) y1=(top - 6.0) y2=(BOTTOM) {}
+                text x=(self.x(run)) y=(top - 10.0) text-anchor="middle" { "v" (run.version.unwrap_or_default()) }
+            }
+        }
+    }
+
+    fn line(&self, pick: impl Fn(&CheckResult) -> Option<f64>) -> Vec<(f64, f64)> {
+        self.readings.iter().filter_map(|(run, check)| Some((self.x(run), self.y(Some(pick(check)?))))).collect()
+    }
+
+    fn lines(&self) -> Markup {
+        // A bound holds from its run until the next, and to the edges.
+        let steps = |side: usize| {
+            let points = self.line(|check| bounds(check).get(side).copied());
+            let start = points.first().map(|(_, y)| format!("M{LEFT} {y}"))?;
+            Some(format!("{start}{}H{RIGHT}", points.iter().map(|(x, y)| format!("H{x}V{y}")).join("")))
+        };
+        let series = self.line(|check| number(&check.actual)).iter().map(|(x, y)| format!("{x},{y}")).join(" ");
+        html! {
+            @for path in (0..2).filter_map(steps) { path.bound d=(path) {} }
+            polyline.series points=(series) {}
+        }
+    }
+
+    fn points(&self) -> Markup {
+        html! {
+            @for (run, check) in self.readings {
+                @let (x, y) = (self.x(run), self.y(number(&check.actual)));
+                @let tip = html! { title {
+                    (self.date(run)) ": " (spelling(&check.outcome))
+                    @if !check.actual.is_null() { ", " (Value::from_json(&check.actual).quoted()) }
+                } };
+                // Shape as well as colour tells them apart.
+                @if check.outcome == Outcome::Match { circle.good cx=(x) cy=(y) r="2.5" { (tip) } }
+                @else { rect.bad x=(x - 4.0) y=(y - 4.0) width="8" height="8" { (tip) } }
             }
         }
     }

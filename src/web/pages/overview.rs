@@ -10,7 +10,7 @@ use super::parts::{
 };
 use super::{Page, Visitor};
 use crate::definition::Family;
-use crate::operation::calls::reviews::{GetReview, ListReviews};
+use crate::operation::calls::reviews::{GetReview, ListReviews, Reviews};
 use crate::operation::calls::tasks::{GetDrift, GetLoad, ListTasks};
 use crate::store::{Condition, Load, Sync, TaskRow};
 use crate::words::count;
@@ -55,38 +55,14 @@ pub async fn page(visitor: Visitor, Query(filter): Query<Filter>) -> Page {
     let sync = visitor.call(GetDrift {}).await?;
     let load = visitor.call(GetLoad {}).await?;
     let reviews = visitor.call(ListReviews { cursor: None, limit: Some(MOST_LISTED as u32) }).await?;
-    let tally = all.iter().counts_by(TaskRow::condition);
     let found = all.iter().filter(|task| filter.takes(task)).sorted_by_key(|task| task.condition()).collect_vec();
     let shown = found.iter().skip(filter.page.saturating_mul(PAGE)).take(PAGE);
     let body = html! {
         h1 { "Overview" }
         (sync_card(&sync))
         @if load.late_tasks > 0 { (behind_card(&load)) }
-        @if !reviews.reviews.is_empty() {
-            section.card.warn {
-                strong { "Waiting for review" }
-                ul {
-                    @for review in &reviews.reviews {
-                        li {
-                            @if visitor.may::<GetReview>() { a href={ "/tasks/" (review.task) "/review?id=" (review.id) } { "Review " (review.task) } }
-                            @else { (task_link(&review.task)) }
-                            span.soft { @if let Some(span) = review.period { " for " (period(span)) } " by " (when(review.deadline)) }
-                        }
-                    }
-                    @if reviews.next.is_some() { li { a href="/?verdict=in_review" { "All tasks in review" } } }
-                }
-            }
-        }
-        div.tiles {
-            @for condition in Condition::ALL {
-                @let number = tally.get(&condition).copied().unwrap_or(0);
-                @if number > 0 || matches!(condition, Condition::Failed | Condition::Passed) {
-                    a.card href={ "/?verdict=" (condition.word()) } aria-current=[(filter.verdict == condition.word()).then_some("true")] {
-                        strong class=(if number > 0 { condition_tone(condition) } else { "" }) { (number) } " " (condition.word().replace('_', " "))
-                    }
-                }
-            }
-        }
+        @if !reviews.reviews.is_empty() { (reviews_card(&reviews, &visitor)) }
+        (tiles(&all, &filter))
         h2 { "Tasks" }
         (filters(&filter, &all))
         @if found.is_empty() {
@@ -101,6 +77,40 @@ pub async fn page(visitor: Visitor, Query(filter): Query<Filter>) -> Page {
         }
     };
     visitor.show("Overview", body)
+}
+
+fn reviews_card(reviews: &Reviews, visitor: &Visitor) -> Markup {
+    html! {
+        section.card.warn {
+            strong { "Waiting for review" }
+            ul {
+                @for review in &reviews.reviews {
+                    li {
+                        @if visitor.may::<GetReview>() { a href={ "/tasks/" (review.task) "/review?id=" (review.id) } { "Review " (review.task) } }
+                        @else { (task_link(&review.task)) }
+                        span.soft { @if let Some(span) = review.period { " for " (period(span)) } " by " (when(review.deadline)) }
+                    }
+                }
+                @if reviews.next.is_some() { li { a href="/?verdict=in_review" { "All tasks in review" } } }
+            }
+        }
+    }
+}
+
+fn tiles(tasks: &[TaskRow], filter: &Filter) -> Markup {
+    let tally = tasks.iter().counts_by(TaskRow::condition);
+    html! {
+        div.tiles {
+            @for condition in Condition::ALL {
+                @let number = tally.get(&condition).copied().unwrap_or(0);
+                @if number > 0 || matches!(condition, Condition::Failed | Condition::Passed) {
+                    a.card href={ "/?verdict=" (condition.word()) } aria-current=[(filter.verdict == condition.word()).then_some("true")] {
+                        strong class=(if number > 0 { condition_tone(condition) } else { "" }) { (number) } " " (condition.word().replace('_', " "))
+                    }
+                }
+            }
+        }
+    }
 }
 
 fn sync_card(sync: &Sync) -> Markup {

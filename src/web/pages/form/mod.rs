@@ -12,7 +12,7 @@ use self::ask::Panel;
 use self::fields::Drawing;
 use super::parts::run_badge;
 use super::{Failure, Visitor, frame, run};
-use crate::definition::form::{Answers, Form, KINDS, Step};
+use crate::definition::form::{Answers, Form, KINDS, Known, Step};
 use crate::definition::{Diagnostic, to_yaml};
 use crate::forge::Opened;
 use crate::operation::Error;
@@ -57,42 +57,14 @@ async fn respond(visitor: Visitor, posted: Vec<(String, String)>) -> Result<Resp
         return Err(visitor.fail(Error::Usage(format!("a form takes at most {MOST_ANSWERS} answers"))));
     }
     let (own, answers): (Vec<_>, Vec<_>) = posted.into_iter().partition(|(name, _)| name.starts_with('_'));
-    let (own, mut answers): (Answers, Answers) = (own.into_iter().collect(), answers.into_iter().collect());
+    let own: Answers = own.into_iter().collect();
     let action = own.get(ACTION).unwrap_or_default();
-    let mut focus = None;
-    match action.split_once(':') {
-        Some(("add", list)) => focus = Some(answers.add_item(list)),
-        Some(("remove", item)) => {
-            answers.remove(item);
-            focus = item.rsplit_once('.').map(|(list, _)| list.to_owned());
-        }
-        _ => {}
-    }
     let mut panel = Panel::of(own.clone());
     if action == "ask" {
         panel.ask(&visitor).await;
-    } else if let Some(proposal) = panel.proposal.take_if(|_| action == "apply") {
-        let owner = answers.get("owner").unwrap_or_default().to_owned();
-        answers = Form::of_document(&proposal, &known).answers;
-        answers.set("owner", &owner);
-        focus = Some("kind".to_owned());
     }
-    let mut form = Form::new(answers, &known);
-    if action == "describe"
-        && let Some(text) = form.field("description").and_then(|field| field.suggested.clone())
-    {
-        form.answers.set("description", &text);
-        form = Form { typed_password: form.typed_password, ..Form::new(form.answers, &known) };
-    }
-
-    let outcome = match action {
-        "validate" | "save" | "download" if !form.faults().is_empty() => Some(Ok(Outcome::Incomplete)),
-        "validate" => Some(site.validate(caller, &form).await.map(|tried| Outcome::Tried(tried.into()))),
-        "save" if site.has_forge() => Some(site.save(caller, &form).await.map(Outcome::Opened)),
-        "save" | "download" => Some(site.file(caller, &form).await.map(|file| Outcome::Offered(file.into()))),
-        _ => None,
-    };
-    let outcome = outcome.map(|outcome| outcome.unwrap_or_else(Outcome::Failed));
+    let (form, focus) = edit(answers.into_iter().collect(), action, &mut panel, &known);
+    let outcome = conclude(&form, action, &visitor).await;
     if let (Some(Outcome::Offered(candidate)), "download") = (&outcome, action) {
         let disposition = format!("attachment; filename=\"{}.yaml\"", form.name());
         let headers = [(header::CONTENT_TYPE, "application/yaml"), (header::CONTENT_DISPOSITION, &disposition)];
@@ -102,6 +74,43 @@ async fn respond(visitor: Visitor, posted: Vec<(String, String)>) -> Result<Resp
     let drawing = Drawing { form: &form, offers: &offers, focus, marks_missing: outcome.is_some() };
     let panel = site.has_model().then(|| panel.draw(&known));
     Ok(frame(Some(caller), TITLE, false, body(&drawing, panel, outcome.as_ref(), site.has_forge())).into_response())
+}
+
+/// The form after a button that changes it, and the path of the field at which the person goes on.
+fn edit(mut answers: Answers, action: &str, panel: &mut Panel, known: &Known) -> (Form, Option<String>) {
+    let mut focus = None;
+    if let Some(list) = action.strip_prefix("add:") {
+        focus = Some(answers.add_item(list));
+    } else if let Some(item) = action.strip_prefix("remove:") {
+        answers.remove(item);
+        focus = item.rsplit_once('.').map(|(list, _)| list.to_owned());
+    } else if let Some(proposal) = panel.proposal.take_if(|_| action == "apply") {
+        let owner = answers.get("owner").unwrap_or_default().to_owned();
+        answers = Form::of_document(&proposal, known).answers;
+        answers.set("owner", &owner);
+        focus = Some("kind".to_owned());
+    }
+    let mut form = Form::new(answers, known);
+    if action == "describe"
+        && let Some(text) = form.field("description").and_then(|field| field.suggested.clone())
+    {
+        form.answers.set("description", &text);
+        form = Form { typed_password: form.typed_password, ..Form::new(form.answers, known) };
+    }
+    (form, focus)
+}
+
+/// What comes of a button that tries or saves the form.
+async fn conclude(form: &Form, action: &str, visitor: &Visitor) -> Option<Outcome> {
+    let (site, caller) = (&visitor.app.site, &visitor.caller);
+    let outcome = match action {
+        "validate" | "save" | "download" if !form.faults().is_empty() => Ok(Outcome::Incomplete),
+        "validate" => site.validate(caller, form).await.map(|tried| Outcome::Tried(tried.into())),
+        "save" if site.has_forge() => site.save(caller, form).await.map(Outcome::Opened),
+        "save" | "download" => site.file(caller, form).await.map(|file| Outcome::Offered(file.into())),
+        _ => return None,
+    };
+    Some(outcome.unwrap_or_else(Outcome::Failed))
 }
 
 fn body(drawing: &Drawing, panel: Option<Markup>, outcome: Option<&Outcome>, has_forge: bool) -> Markup {

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::address::has_cut_password;
+use crate::address::{decoded, has_cut_password};
 use crate::definition::secret::{MASK, UrlPart, url_parts};
 
 /// Where `${secret.NAME}` is looked up: `TALLYLINE_SECRET_NAME`, then the file `NAME` in a folder.
@@ -20,27 +20,36 @@ pub struct Revealed {
     hidden: Vec<String>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum SecretError {
+    #[error("the secret {0} is not set: set TALLYLINE_SECRET_{0}, or put the file {0} in `--secrets-dir`")]
+    Unset(String),
+    #[error("the secret {name} can't be read: {cause}")]
+    Unreadable { name: String, cause: std::io::Error },
+    #[error("{0}")]
+    Malformed(String),
+    #[error("the URL is not valid: percent-encode `/`, `?` and `#` in its password")]
+    CutPassword,
+}
+
 impl Secrets {
-    fn read(&self, name: &str) -> Result<String, String> {
+    fn read(&self, name: &str) -> Result<String, SecretError> {
         if let Ok(value) = std::env::var(format!("TALLYLINE_SECRET_{name}")) {
             return Ok(value);
         }
-        let unset = format!(
-            "the secret {name} is not set: set TALLYLINE_SECRET_{name}, or put the file {name} in `--secrets-dir`"
-        );
         match self.folder.as_ref().map(|folder| std::fs::read_to_string(folder.join(name))) {
             // Editors and `echo` end a file with a line break that nobody means.
             Some(Ok(text)) => Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text).to_owned()),
-            Some(Err(error)) if error.kind() != std::io::ErrorKind::NotFound => {
-                Err(format!("the secret {name} can't be read: {error}"))
+            Some(Err(cause)) if cause.kind() != std::io::ErrorKind::NotFound => {
+                Err(SecretError::Unreadable { name: name.to_owned(), cause })
             }
-            _ => Err(unset),
+            _ => Err(SecretError::Unset(name.to_owned())),
         }
     }
 
     /// Fills in the secrets of any URL, or of a key.
-    pub fn fill(&self, url: &str) -> Result<Revealed, String> {
-        let parts = url_parts(url).map_err(|error| error.to_string())?;
+    pub fn fill(&self, url: &str) -> Result<Revealed, SecretError> {
+        let parts = url_parts(url).map_err(|error| SecretError::Malformed(error.to_string()))?;
         let mut revealed = Revealed::default();
         for (index, part) in parts.iter().enumerate() {
             let value = match part {
@@ -60,19 +69,21 @@ impl Secrets {
         }
         if let Ok(url) = url::Url::parse(&revealed.text) {
             let encoded = url.password().unwrap_or_default();
-            revealed.hidden.extend([encoded.to_owned(), percent_decode_str(encoded).decode_utf8_lossy().into_owned()]);
+            revealed.hidden.extend([encoded.to_owned(), decoded(encoded)]);
             let in_query = url.query_pairs().filter(|(key, _)| key == "password" || key == "token");
             revealed.hidden.extend(in_query.map(|(_, value)| value.into_owned()));
         }
         revealed.hidden.retain(|secret| !secret.is_empty());
+        // Were a short one masked first, the rest of a longer one that holds it would show.
+        revealed.hidden.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Ok(revealed)
     }
 
     /// Fills in the secrets of a database's URL.
-    pub fn reveal(&self, url: &str) -> Result<Revealed, String> {
+    pub fn reveal(&self, url: &str) -> Result<Revealed, SecretError> {
         let revealed = self.fill(url)?;
         if url::Url::parse(&revealed.text).is_ok_and(|url| has_cut_password(&url)) {
-            return Err("the URL is not valid: percent-encode `/`, `?` and `#` in its password".to_owned());
+            return Err(SecretError::CutPassword);
         }
         Ok(revealed)
     }
@@ -89,7 +100,7 @@ impl Revealed {
 mod tests {
     use super::*;
 
-    fn reveal(url: &str, secret: &str) -> Result<Revealed, String> {
+    fn reveal(url: &str, secret: &str) -> Result<Revealed, SecretError> {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("X"), secret).unwrap();
         Secrets { folder: Some(folder.path().into()) }.reveal(url)
@@ -99,9 +110,15 @@ mod tests {
     fn a_password_is_taken_verbatim() {
         let revealed = reveal("postgres://app:${secret.X}@db/shop", "a@b/%41#$\n").unwrap();
         let url = url::Url::parse(&revealed.text).unwrap();
-        assert_eq!(percent_decode_str(url.password().unwrap()).decode_utf8().unwrap(), "a@b/%41#$");
+        assert_eq!(decoded(url.password().unwrap()), "a@b/%41#$");
         assert_eq!(url.host_str(), Some("db"));
         assert_eq!(revealed.scrub("refused a@b/%41#$"), "refused ****");
+    }
+
+    #[test]
+    fn a_secret_that_holds_another_is_scrubbed_whole() {
+        let revealed = reveal("https://${secret.X}@db?token=blue-heron", "blue").unwrap();
+        assert_eq!(revealed.scrub("blue may not use blue-heron"), "**** may not use ****");
     }
 
     #[test]
@@ -109,6 +126,6 @@ mod tests {
         let revealed = reveal("${secret.X}", "postgres://app:blue%20heron@db/shop").unwrap();
         assert_eq!(revealed.scrub("blue heron, blue%20heron"), "****, ****");
         assert!(reveal("${secret.X}", "postgres://app:12/heron@db/shop").is_err());
-        assert!(reveal("${secret.Y}", "").err().unwrap().contains("TALLYLINE_SECRET_Y"));
+        assert!(reveal("${secret.Y}", "").err().unwrap().to_string().contains("TALLYLINE_SECRET_Y"));
     }
 }

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use itertools::Itertools;
 
-use super::{Connection, Constraints, DatastoreError};
+use super::{Connection, Constraints, DatastoreError, Row, Tables};
 use crate::sql::{Dialect, NameError, TableName, resolve_name};
 use crate::value::Value;
 
@@ -67,59 +68,49 @@ pub(super) trait Catalog: Connection {
     fn tables(is_qualified: bool) -> String;
 
     /// Like [`Self::tables`], without those that nobody would check, such as the engine's own.
-    fn offered_tables(is_qualified: bool) -> String {
-        Self::tables(is_qualified)
-    }
+    fn offered_tables(is_qualified: bool) -> String;
 
     /// A query with a row for each column of each constraint, in order: `required`, `primary`, `unique` or `foreign`;
     /// the constraint's name; the position; the column; and the schema, table and column that it refers to. That schema
     /// is NULL where a bare name reaches the table.
-    fn constraints_query(_schema: &str, _table: &str) -> Option<String> {
-        None
-    }
+    fn constraints_query(schema: &str, table: &str) -> String;
 
     fn columns(schema: &str, table: &str) -> String;
 
     fn column(row: &[Value]) -> Option<Column>;
 }
 
-pub(super) async fn find<C: Catalog>(
-    connection: &mut C,
-    name: &str,
-    backstop: Duration,
-) -> Result<Table, DatastoreError> {
-    let wanted: TableName = name.parse()?;
-    let (schema, table) = locate(connection, &wanted, backstop).await?;
-    let columns = fetch(connection, &C::columns(&schema, &table), backstop).await?;
-    let path = wanted.schema.is_some().then_some(&schema).into_iter().chain([&table]);
-    Ok(Table {
-        sql: path.map(|part| C::DIALECT.quote(part)).join("."),
-        columns: columns.iter().filter_map(|row| C::column(row)).collect(),
-    })
-}
+#[async_trait]
+impl<C: Catalog> Tables for C {
+    async fn table(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError> {
+        let wanted: TableName = name.parse()?;
+        let (schema, table) = locate(self, &wanted, backstop).await?;
+        let columns = fetch(self, &C::columns(&schema, &table), backstop).await?;
+        let path = wanted.schema.is_some().then_some(&schema).into_iter().chain([&table]);
+        Ok(Table {
+            sql: path.map(|part| C::DIALECT.quote(part)).join("."),
+            columns: columns.iter().filter_map(|row| C::column(row)).collect(),
+        })
+    }
 
-pub(super) async fn list<C: Catalog>(connection: &mut C, backstop: Duration) -> Result<Vec<String>, DatastoreError> {
-    let bare = fetch(connection, &C::offered_tables(false), backstop).await?;
-    let all = fetch(connection, &C::offered_tables(true), backstop).await?;
-    let path = |row: &Vec<Value>| (row[1].to_string(), row[2].to_string());
-    let bare: HashSet<_> = bare.iter().map(path).collect();
-    let tables = all.iter().map(path).filter(|(schema, _)| !schema.eq_ignore_ascii_case("information_schema"));
-    let names = tables.map(|path| {
-        let schema = (!bare.contains(&path)).then_some(path.0);
-        TableName { catalog: None, schema, name: path.1 }
-    });
-    let names = names.sorted_by_cached_key(|it| (it.schema.clone(), it.name.to_lowercase(), it.name.clone()));
-    Ok(names.map(|name| name.spelt()).collect())
-}
+    async fn table_names(&mut self, backstop: Duration) -> Result<Vec<String>, DatastoreError> {
+        let bare = fetch(self, &C::offered_tables(false), backstop).await?;
+        let all = fetch(self, &C::offered_tables(true), backstop).await?;
+        let path = |row: &Vec<Value>| (row[1].to_string(), row[2].to_string());
+        let bare: HashSet<_> = bare.iter().map(path).collect();
+        let tables = all.iter().map(path).filter(|(schema, _)| !schema.eq_ignore_ascii_case("information_schema"));
+        let names = tables.map(|path| {
+            let schema = (!bare.contains(&path)).then_some(path.0);
+            TableName { catalog: None, schema, name: path.1 }
+        });
+        let names = names.sorted_by_cached_key(|it| (it.schema.clone(), it.name.to_lowercase(), it.name.clone()));
+        Ok(names.map(|name| name.spelt()).collect())
+    }
 
-pub(super) async fn constraints<C: Catalog>(
-    connection: &mut C,
-    name: &str,
-    backstop: Duration,
-) -> Result<Constraints, DatastoreError> {
-    let (schema, table) = locate(connection, &name.parse()?, backstop).await?;
-    let Some(sql) = C::constraints_query(&schema, &table) else { return Ok(Constraints::default()) };
-    Ok(Constraints::from_rows(&fetch(connection, &sql, backstop).await?))
+    async fn constraints(&mut self, name: &str, backstop: Duration) -> Result<Constraints, DatastoreError> {
+        let (schema, table) = locate(self, &name.parse()?, backstop).await?;
+        Ok(Constraints::from_rows(&fetch(self, &C::constraints_query(&schema, &table), backstop).await?))
+    }
 }
 
 /// A name from the catalog. SQLite's come as bytes, so that none is taken for a date.
@@ -165,7 +156,7 @@ pub(super) async fn fetch(
     backstop: Duration,
 ) -> Result<Vec<Vec<Value>>, DatastoreError> {
     let mut rows = Vec::new();
-    let mut keep = |row: &dyn super::Row| {
+    let mut keep = |row: &dyn Row| {
         rows.push(row.values());
         ControlFlow::Continue(())
     };

@@ -8,7 +8,8 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use super::pool::{ERRAND_TIMEOUT, Pool};
+use super::limits::ERRAND_TIMEOUT;
+use super::pool::Pool;
 use super::{Access, Datastore, Occupancy, Typed};
 use crate::definition::{Engine, Resource};
 

@@ -1,4 +1,4 @@
-//! Lends connections within `maxConnections`, and stops a query on the server when its time is up.
+//! Lends connections within `maxConnections`, and runs queries on them.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -7,11 +7,13 @@ use std::time::Duration;
 use futures::future::{BoxFuture, OptionFuture};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
-use tokio_util::sync::CancellationToken;
+use tokio::time::{Instant, timeout};
 
+use super::limits::{ERRAND_TIMEOUT, is_at_rest};
 use super::seats::{Seat, Seats};
-use super::{Access, Connection, Constraints, DatastoreError, Ending, ListQuery, Outlet, Row, Shape, Sink, Table};
+use super::{
+    Access, Connection, Constraints, DatastoreError, Ending, Limits, ListQuery, Outlet, Row, Shape, Sink, Table,
+};
 use crate::definition::Resource;
 use crate::outcome::cut_short;
 use crate::secrets::Revealed;
@@ -19,20 +21,8 @@ use crate::sql::Dialect;
 use crate::value::Value;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// For a ping, and for asking the server to stop a query.
-pub(super) const ERRAND_TIMEOUT: Duration = Duration::from_secs(3);
 /// An engine's error may quote a whole value.
 const LONGEST_MESSAGE: usize = 2_000;
-
-/// When a query must stop.
-#[derive(Debug, Clone)]
-pub struct Limits {
-    /// Counted from when the query has its connection.
-    pub timeout: Duration,
-    /// The end of the whole run's time.
-    pub deadline: Option<Instant>,
-    pub cancel: CancellationToken,
-}
 
 /// The first rows of a result.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -72,68 +62,6 @@ struct Lease {
     open: Open,
     _seat: Seat,
     _turn: Option<OwnedSemaphorePermit>,
-}
-
-impl Limits {
-    /// Ends when the run does, whatever its queries are doing.
-    pub async fn run_is_over(&self) -> DatastoreError {
-        let deadline = async {
-            match self.deadline {
-                Some(deadline) => sleep_until(deadline).await,
-                None => std::future::pending().await,
-            }
-        };
-        tokio::select! {
-            () = self.cancel.cancelled() => DatastoreError::Cancelled,
-            () = deadline => DatastoreError::Deadline,
-        }
-    }
-
-    /// Waits for `work`, unless the run ends first.
-    pub(super) async fn within_run<T>(&self, work: impl Future<Output = T>) -> Result<T, DatastoreError> {
-        tokio::select! {
-            biased;
-            reason = self.run_is_over() => Err(reason),
-            done = work => Ok(done),
-        }
-    }
-
-    fn backstop(&self) -> Duration {
-        self.timeout + Duration::from_secs(2)
-    }
-
-    /// Does `work`, and runs `stopper` if it doesn't end in time.
-    async fn bound<T>(
-        &self,
-        stopper: BoxFuture<'static, ()>,
-        work: impl Future<Output = Result<(T, Ending), DatastoreError>>,
-    ) -> Result<(T, Ending), DatastoreError> {
-        self.bound_by(sleep(self.timeout), stopper, work).await
-    }
-
-    async fn bound_by<T>(
-        &self,
-        time_is_up: impl Future<Output = ()>,
-        stopper: BoxFuture<'static, ()>,
-        work: impl Future<Output = Result<(T, Ending), DatastoreError>>,
-    ) -> Result<(T, Ending), DatastoreError> {
-        let result = tokio::select! {
-            // The clock goes first: MySQL lets a query that its backstop has cut short return a value.
-            biased;
-            () = time_is_up => Err(DatastoreError::TimedOut(self.timeout)),
-            reason = self.run_is_over() => Err(reason),
-            result = work => result,
-        };
-        if !is_at_rest(&result) {
-            let _ = timeout(ERRAND_TIMEOUT, stopper).await;
-        }
-        result
-    }
-}
-
-/// Whether the engine has finished with the query, well or badly.
-fn is_at_rest<T>(result: &Result<(T, Ending), DatastoreError>) -> bool {
-    matches!(result, Ok((_, Ending::Complete)) | Err(DatastoreError::Query(_) | DatastoreError::Name(_)))
 }
 
 impl Pool {
@@ -279,13 +207,8 @@ impl Datastore {
     async fn connect(&self) -> Result<Open, DatastoreError> {
         let refused = |reason| DatastoreError::Connect { resource: self.resource.name().to_owned(), reason };
         let spec = &self.resource.spec;
-        let secrets = spec
-            .url
-            .as_ref()
-            .map(|url| self.access.secrets.reveal(url))
-            .transpose()
-            .map_err(refused)?
-            .unwrap_or_default();
+        let secrets = spec.url.as_ref().map(|url| self.access.secrets.reveal(url)).transpose();
+        let secrets = secrets.map_err(|error| refused(error.to_string()))?.unwrap_or_default();
         let address = spec.path.as_ref().unwrap_or(&secrets.text);
         match timeout(CONNECT_TIMEOUT, super::connect(&self.resource, address, &self.access)).await {
             Ok(Ok(connection)) => Ok(Open { connection, resource: self.resource.clone(), secrets }),
@@ -296,10 +219,10 @@ impl Datastore {
 
     fn give_back<T>(&self, lease: Lease, result: Result<(T, Ending), DatastoreError>) -> Result<T, DatastoreError> {
         let is_reusable = is_at_rest(&result);
+        let shown = |message: String| cut_short(lease.open.secrets.scrub(&message), LONGEST_MESSAGE);
         let result = result.map(|(value, _)| value).map_err(|error| match error {
-            DatastoreError::Query(message) => {
-                DatastoreError::Query(cut_short(lease.open.secrets.scrub(&message), LONGEST_MESSAGE))
-            }
+            DatastoreError::Query(message) => DatastoreError::Query(shown(message)),
+            DatastoreError::Lost(message) => DatastoreError::Lost(shown(message)),
             other => other,
         });
         let seats = self.pool.seats.occupancy();

@@ -3,6 +3,7 @@
 use std::net::TcpListener;
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use tallyline::datastore::{Access, DataRoot, Datastores, Limits};
 use tallyline::definition::Definition;
 
@@ -116,9 +117,58 @@ fn tls_needs_the_right_certificate() {
         connect("127.0.0.1", &format!("{mode}&{right}")).exits(0);
         connect("127.0.0.1", &format!("{mode}&{wrong}")).exits(3).says("certificate");
         connect("localhost", &format!("{mode}&{right}")).exits(3).says("certificate");
+        connect("127.0.0.1", &right).exits(0);
         connect("127.0.0.1", &wrong).exits(3).says("certificate");
         connect("127.0.0.1", &mode.replace("mode", "mod")).exits(3).says("unknown parameter");
     }
+}
+
+#[test]
+#[ignore = "needs tests/run"]
+fn naming_an_authority_admits_no_public_certificate_for_another_host() {
+    for (engine, authority) in SERVERS.into_iter().zip(["sslrootcert", "ssl-ca"]) {
+        let (mut project, database) = engine.project("");
+        project.set("SSL_CERT_FILE", certificate("ca.pem"));
+        let url = format!("{}?{authority}={}", database.url, certificate("stranger.pem"));
+        project.edit("db.yaml", &database.url, &url.replace("127.0.0.1", "localhost"));
+        select_one(&project).exits(3).says("not valid for name");
+    }
+}
+
+#[test]
+#[ignore = "needs tests/run"]
+fn mysql_without_zone_tables_filters_by_the_right_offset_or_refuses() {
+    let (project, _database) = Engine::MySql.project(
+        "SET time_zone = '+00:00'; CREATE TABLE t (at TIMESTAMP NULL);
+         INSERT INTO t VALUES ('2024-01-09 12:00:00'), ('2024-07-09 12:00:00')",
+    );
+    let plain = project.read("db.yaml");
+    let count_in = |zone: &str| {
+        project.write("db.yaml", format!("{plain}  timezone: {zone}\n"));
+        let shown = |noon: &str| TimeZone::get(zone).unwrap().to_datetime(noon.parse().unwrap()).strftime("%F %T");
+        let (winter, summer) = (shown("2024-01-09T12:00Z"), shown("2024-07-09T12:00Z"));
+        let check =
+            format!("{{name: c, sql: \"SELECT COUNT(*) FROM t WHERE at IN ('{winter}', '{summer}')\", expected: 2}}");
+        project.run_task("DataCheck", &format!("{{resourceId: db, checks: [{check}]}}"))
+    };
+    count_in("Asia/Shanghai").exits(0);
+    count_in(&std::env::var("TEST_MYSQL_ZONE").unwrap_or("UTC".to_owned())).exits(0);
+    // New York changes its clocks on the same days as the server's machine.
+    for zone in ["Europe/London", "America/New_York"] {
+        count_in(zone).exits(3).says("mysql_tzinfo_to_sql");
+    }
+}
+
+#[test]
+#[ignore = "needs tests/run"]
+fn mysql_checksums_cover_the_last_row_of_a_long_concatenation() {
+    let (project, _database) = Engine::MySql.project(
+        "CREATE TABLE a (id INT, note LONGTEXT); INSERT INTO a VALUES (1, REPEAT('x', 1100000)), (2, 'paid');
+         CREATE TABLE b SELECT * FROM a; UPDATE b SET note = 'open' WHERE id = 2",
+    );
+    let side = |table| format!("{{resourceId: db, table: {table}, aggregation: MD5(GROUP_CONCAT(note ORDER BY id))}}");
+    let spec = format!("{{target: {}, reference: {}}}", side("a"), side("b"));
+    project.run_task("AggregationComparison", &spec).exits(1).says("discrepancy");
 }
 
 #[test]
@@ -204,8 +254,8 @@ fn a_server_is_reached_by_its_socket_file_or_address_and_without_a_temporary_fol
     reach(Engine::Postgres, &format!("host={folder}&sslmode=require"), true).exits(3).says("not offer TLS");
     // The certificate is held against the name, which is not looked up.
     let by_address = format!("host=db.invalid&hostaddr=127.0.0.1&sslrootcert={}", certificate("ca.pem"));
-    reach(Engine::Postgres, &by_address, true).exits(0).hides("TMPDIR");
-    reach(Engine::Postgres, &format!("{by_address}&sslmode=verify-full"), true).exits(3).says("certificate");
+    reach(Engine::Postgres, &format!("{by_address}&sslmode=verify-ca"), true).exits(0).hides("TMPDIR");
+    reach(Engine::Postgres, &by_address, true).exits(3).says("certificate");
     for engine in SERVERS {
         reach(engine, "", false).exits(0).says("TMPDIR");
     }

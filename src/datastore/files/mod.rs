@@ -29,7 +29,9 @@ use self::dataset::DataColumn;
 use self::error::{FileError, Result};
 use super::batch::Batch;
 use super::cores;
-use super::{Access, Connection, DatastoreError, Ending, LONGEST_ROW, Outlet, Shape, Sink, TRUSTED_IDLE, Table};
+use super::{
+    Access, Connection, DatastoreError, Ending, LONGEST_ROW, Outlet, Shape, Sink, TRUSTED_IDLE, Table, Tables,
+};
 use crate::definition::{FileTable, Resource};
 use crate::sql::Dialect;
 
@@ -92,6 +94,19 @@ impl Connection for Files {
         Ok(())
     }
 
+    /// All work ends when the future of its query is dropped, so nothing is left to stop.
+    fn stopper(&self) -> BoxFuture<'static, ()> {
+        async {}.boxed()
+    }
+
+    /// The folder may be a link that has since been pointed at newer files.
+    async fn is_usable(&mut self, _: Duration) -> bool {
+        self.opened.elapsed() < TRUSTED_IDLE
+    }
+}
+
+#[async_trait]
+impl Tables for Files {
     async fn table(&mut self, name: &str, _: Duration) -> Result<Table, DatastoreError> {
         let dataset = self.folder.dataset(name).await?;
         let columns = dataset.columns.iter().map(DataColumn::describe).collect();
@@ -101,16 +116,6 @@ impl Connection for Files {
     async fn table_names(&mut self, _: Duration) -> Result<Vec<String>, DatastoreError> {
         let folder = self.folder.clone();
         Ok(blocking(move || folder.table_names()).await?)
-    }
-
-    /// All work ends when the future of its query is dropped, so nothing is left to stop.
-    fn stopper(&self) -> BoxFuture<'static, ()> {
-        async {}.boxed()
-    }
-
-    /// The folder may be a link that has since been pointed at newer files.
-    async fn is_usable(&mut self, _: Duration) -> bool {
-        self.opened.elapsed() < TRUSTED_IDLE
     }
 }
 

@@ -17,7 +17,8 @@ use url::Url;
 
 use self::client::{Client, Field, Page, Reply, lost};
 use self::row::JsonRow;
-use super::{Connection, DatastoreError, Ending, STREAM_BACKSTOP, Shape, Sink, Table};
+use super::connection::STREAM_BACKSTOP;
+use super::{Connection, DatastoreError, Ending, Shape, Sink};
 use crate::definition::Resource;
 
 const BEGIN: &str = "START TRANSACTION READ ONLY";
@@ -164,14 +165,6 @@ impl Connection for Trino {
             Ok(ControlFlow::Continue(()))
         };
         self.run(sql, backstop, &mut read).await.map(|()| Ending::Complete)
-    }
-
-    async fn table(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError> {
-        self.find(name, backstop).await
-    }
-
-    async fn table_names(&mut self, backstop: Duration) -> Result<Vec<String>, DatastoreError> {
-        self.list(backstop).await
     }
 
     async fn shape(&mut self, sql: &str, backstop: Duration) -> Result<(Shape, Ending), DatastoreError> {

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
+use itertools::Itertools;
+
 use super::Trino;
 use super::row::kind_of;
 use crate::datastore::catalog::fetch;
-use crate::datastore::{Column, DatastoreError, Table};
+use crate::datastore::{Column, DatastoreError, Table, Tables};
 use crate::sql::{Dialect, NameError, TableName, resolve_name};
 use crate::value::Value;
 
@@ -15,8 +18,9 @@ fn unset(what: &str, name: &str) -> DatastoreError {
     DatastoreError::Query(format!("the Resource names no `{what}`: set it, or write `CATALOG.SCHEMA.{name}`"))
 }
 
-impl Trino {
-    pub(super) async fn find(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError> {
+#[async_trait]
+impl Tables for Trino {
+    async fn table(&mut self, name: &str, backstop: Duration) -> Result<Table, DatastoreError> {
         let wanted: TableName = name.to_lowercase().parse()?;
         let catalog = wanted.catalog.clone().or(self.client.catalog.clone());
         let catalog = catalog.ok_or_else(|| unset("catalog", &wanted.name))?;
@@ -34,7 +38,7 @@ impl Trino {
             .map(|(name, type_name)| Column::new(name, type_name.clone(), kind_of(&type_name)))
             .collect();
         let path = wanted.catalog.iter().chain(&wanted.schema).chain([&wanted.name]);
-        let sql = path.map(|part| DIALECT.quote(part)).collect::<Vec<_>>().join(".");
+        let sql = path.map(|part| DIALECT.quote(part)).join(".");
         if !columns.is_empty() {
             return Ok(Table { sql, columns });
         }
@@ -48,7 +52,7 @@ impl Trino {
     }
 
     /// The tables of the Resource's schema, else of its catalog.
-    pub(super) async fn list(&mut self, backstop: Duration) -> Result<Vec<String>, DatastoreError> {
+    async fn table_names(&mut self, backstop: Duration) -> Result<Vec<String>, DatastoreError> {
         let catalog = self.client.catalog.as_ref().ok_or_else(|| unset("catalog", "TABLE"))?;
         let own = self.client.schema.clone();
         let sql = format!(
@@ -64,7 +68,9 @@ impl Trino {
         };
         Ok(tables.iter().filter_map(name).collect())
     }
+}
 
+impl Trino {
     async fn names(&mut self, sql: &str, backstop: Duration) -> Result<Vec<String>, DatastoreError> {
         Ok(fetch(self, sql, backstop).await?.iter().flatten().map(ToString::to_string).collect())
     }

@@ -11,7 +11,8 @@ use libsqlite3_sys as ffi;
 use sqlx::SqliteConnection;
 use tokio::sync::{OwnedMutexGuard, mpsc, oneshot};
 
-use super::{DatastoreError, LONGEST_ROW, Row};
+use super::HEAP_BYTES;
+use crate::datastore::{DatastoreError, LONGEST_ROW, Row};
 use crate::value::{Value, parse_time};
 
 /// Most readers want no more than these, so none of them waits for a later row.
@@ -44,7 +45,7 @@ impl Row for SqliteRow {
 }
 
 /// Runs a query on a thread of its own, which may wait for a writer's lock without holding up the program's end.
-pub fn rows(
+pub fn read(
     mut connection: OwnedMutexGuard<SqliteConnection>,
     sql: String,
     zone: TimeZone,
@@ -102,10 +103,7 @@ impl Statement {
     fn error(&self, code: c_int) -> DatastoreError {
         DatastoreError::Query(match code {
             ffi::SQLITE_NOMEM => {
-                format!(
-                    "the query needs more memory than the {} MiB that SQLite is given",
-                    super::sqlite::HEAP_BYTES >> 20
-                )
+                format!("the query needs more memory than the {} MiB that SQLite is given", HEAP_BYTES >> 20)
             }
             // SAFETY: the database is open, and the message is copied at once.
             _ => unsafe { owned(ffi::sqlite3_errmsg(self.database)) },

@@ -6,8 +6,8 @@ use sqlx_core::net::tls::{self, CertificateInput, TlsConfig};
 use sqlx_core::net::{Socket, SocketIntoBox};
 use url::Url;
 
-use super::meter::{dial, send};
 use crate::address::parameter;
+use crate::datastore::meter::{dial, send};
 
 const ASK_FOR_TLS: &[u8] = b"\0\0\0\x08\x04\xd2\x16\x2f";
 

@@ -5,8 +5,8 @@ use bigdecimal::num_bigint::BigInt;
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 
-use super::batch::{BatchBuilder, Packer};
-use super::postgres::oid;
+use super::oid;
+use crate::datastore::batch::{BatchBuilder, Packer};
 use crate::value::{Moment, Value};
 
 const SIGNATURE: &[u8] = b"PGCOPY\n\xff\r\n\0";

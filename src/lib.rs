@@ -10,6 +10,7 @@ pub mod controller;
 pub mod datastore;
 pub mod definition;
 pub mod forge;
+mod http;
 pub mod llm;
 pub mod notifier;
 pub mod operation;

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use reqwest::header::{HeaderMap, LINK, RETRY_AFTER};
+use reqwest::header::{HeaderMap, LINK};
 use reqwest::{Client, Method, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
@@ -13,12 +14,12 @@ use tokio::time::{Instant, sleep_until};
 use super::ForgeError;
 use super::github_app::Installation;
 use crate::definition::secret::MASK;
-use crate::outcome::root_cause;
+use crate::http::{self, LONGEST_PAUSE, header};
 
 const MOST_PAGES: usize = 200;
 /// For a rate limit that doesn't say when it ends.
 const DEFAULT_PAUSE: Duration = Duration::from_secs(60);
-const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+const UNEXPECTED: &str = "its answer has another shape than expected: check `--forge-url`";
 
 pub enum Login {
     Token(String),
@@ -40,19 +41,18 @@ pub struct Api {
 
 impl Api {
     pub fn new(root: String, repository: &str, login: Login) -> reqwest::Result<Self> {
-        // A redirect would turn a POST into a GET that succeeds and does nothing.
-        let client = Client::builder().user_agent("tallyline").redirect(reqwest::redirect::Policy::none());
         Ok(Self {
             repository: format!("{root}/{repository}"),
             root,
             login,
             write_gap: Duration::ZERO,
-            client: client.timeout(Duration::from_secs(20)).build()?,
+            client: http::client().timeout(Duration::from_secs(20)).build()?,
             next_write: Instant::now().into(),
             limited_until: Instant::now().into(),
         })
     }
 
+    /// For an App, this may ask for a new one.
     pub async fn token(&self) -> Result<String, ForgeError> {
         match &self.login {
             Login::Token(token) => Ok(token.clone()),
@@ -63,10 +63,6 @@ impl Api {
     /// `path` starts at the repository.
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ForgeError> {
         self.call_as(&self.token().await?, Method::GET, &format!("{}/{path}", self.repository)).await
-    }
-
-    pub async fn default_branch(&self) -> Result<String, ForgeError> {
-        parse(&self.call_as::<Json>(&self.token().await?, Method::GET, &self.repository).await?["default_branch"])
     }
 
     pub async fn delete(&self, path: &str) -> Result<(), ForgeError> {
@@ -89,7 +85,7 @@ impl Api {
             let url = format!("{}/{path}&page={page}", self.repository);
             let (headers, body) = self.send(&self.token().await?, Method::GET, &url, None).await?;
             items.extend(parse::<Vec<T>>(&body)?);
-            let has_link = header(&headers, LINK.as_str()).is_some_and(|links| links.contains(r#"rel="next""#));
+            let has_link = header(&headers, LINK).is_some_and(|links| links.contains(r#"rel="next""#));
             if !has_link && header(&headers, "x-next-page").is_none_or(str::is_empty) {
                 return Ok(items);
             }
@@ -126,12 +122,15 @@ impl Api {
         }
         let request = body.into_iter().fold(self.client.request(method, url), |request, body| request.json(body));
         let response = request.bearer_auth(token).send().await;
-        let response = response.map_err(|error| ForgeError::new(root_cause(&error).to_string()))?;
+        let response = response.map_err(|error| ForgeError::new(http::cause(error)))?;
         let (status, headers) = (response.status(), response.headers().clone());
-        let body: Json = response.json().await.unwrap_or_default();
+        let body = response.json::<Json>().await;
         if status.is_success() {
-            return Ok((headers, body));
+            // A proxy's sign-in page also comes with 200, and must not count as a status that was posted.
+            let body = body.ok().or((status == StatusCode::NO_CONTENT).then_some(Json::Null));
+            return Ok((headers, body.ok_or_else(|| ForgeError::new(UNEXPECTED))?));
         }
+        let body = body.unwrap_or_default();
         let message = &body["message"];
         let message = message.as_str().map(str::to_owned).or(message.is_object().then(|| message.to_string()));
         let detail: String = message.unwrap_or_default().replace(token, MASK).chars().take(200).collect();
@@ -145,7 +144,7 @@ impl Api {
 }
 
 pub fn parse<T: DeserializeOwned>(body: &Json) -> Result<T, ForgeError> {
-    T::deserialize(body).map_err(|_| ForgeError::new("its answer has another shape than expected: check `--forge-url`"))
+    T::deserialize(body).map_err(|_| ForgeError::new(UNEXPECTED))
 }
 
 /// Text as one part of a path or a query.
@@ -157,22 +156,18 @@ pub fn encoded(text: &str) -> String {
 
 /// Text as several parts of a path.
 pub fn encoded_path(path: &str) -> String {
-    path.split('/').map(encoded).collect::<Vec<_>>().join("/")
-}
-
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
+    path.split('/').map(encoded).join("/")
 }
 
 /// How long a refusal asks us to wait. GitHub also reports a rate limit as 403.
 fn pause(status: StatusCode, headers: &HeaderMap, message: &str, now: Timestamp) -> Option<Duration> {
-    let number = |name| header(headers, name)?.parse::<u64>().ok();
+    let number = |name: &str| header(headers, name)?.parse::<u64>().ok();
     let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
     let until_reset = reset.map(|reset| reset.saturating_sub(now.as_second().unsigned_abs()));
     let is_limit = status == StatusCode::TOO_MANY_REQUESTS
         || (status == StatusCode::FORBIDDEN && (reset.is_some() || message.contains("rate limit")));
-    let seconds = number(RETRY_AFTER.as_str()).or(until_reset.filter(|_| is_limit));
-    let pause = seconds.map(Duration::from_secs).or(is_limit.then_some(DEFAULT_PAUSE));
+    let pause =
+        http::retry_after(headers, now).or(is_limit.then(|| until_reset.map_or(DEFAULT_PAUSE, Duration::from_secs)));
     pause.map(|pause| pause.clamp(Duration::from_secs(1), LONGEST_PAUSE))
 }
 

@@ -17,8 +17,8 @@ impl Gitea {
 
 #[async_trait]
 impl Forge for Gitea {
-    fn name(&self) -> String {
-        self.0.repository.clone()
+    fn api(&self) -> &Api {
+        &self.0
     }
 
     async fn post_status(&self, subject: Subject<'_>, context: &str, status: &CommitStatus) -> Result<(), ForgeError> {
@@ -27,10 +27,6 @@ impl Forge for Gitea {
 
     async fn pull_requests(&self, base: &str) -> Result<Vec<PullRequest>, ForgeError> {
         hub::pull_requests(&self.0, base, "limit=50").await
-    }
-
-    async fn default_branch(&self) -> Result<String, ForgeError> {
-        self.0.default_branch().await
     }
 
     async fn commit_on_new_branch(&self, proposal: Proposal<'_>) -> Result<(), ForgeError> {

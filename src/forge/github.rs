@@ -52,8 +52,8 @@ impl GitHub {
 
 #[async_trait]
 impl Forge for GitHub {
-    fn name(&self) -> String {
-        self.api.repository.clone()
+    fn api(&self) -> &Api {
+        &self.api
     }
 
     async fn post_status(&self, subject: Subject<'_>, context: &str, status: &CommitStatus) -> Result<(), ForgeError> {
@@ -83,10 +83,6 @@ impl Forge for GitHub {
         hub::pull_requests(&self.api, base, "per_page=100").await
     }
 
-    async fn default_branch(&self) -> Result<String, ForgeError> {
-        self.api.default_branch().await
-    }
-
     async fn commit_on_new_branch(&self, proposal: Proposal<'_>) -> Result<(), ForgeError> {
         let base: Json = self.api.get(&format!("git/ref/heads/{}", encoded_path(proposal.base))).await?;
         let start: String = parse(&base["object"]["sha"])?;
@@ -105,12 +101,5 @@ impl Forge for GitHub {
 
     async fn put_comment(&self, comment: Comment<'_>) -> Result<i64, ForgeError> {
         hub::thread(comment.pull, true).put(&self.api, comment).await
-    }
-
-    async fn git_token(&self) -> Result<Option<String>, ForgeError> {
-        match self.api.login {
-            Login::App(_) => self.api.token().await.map(Some),
-            Login::Token(_) => Ok(None),
-        }
     }
 }

@@ -54,8 +54,8 @@ impl GitLab {
 
 #[async_trait]
 impl Forge for GitLab {
-    fn name(&self) -> String {
-        self.0.repository.clone()
+    fn api(&self) -> &Api {
+        &self.0
     }
 
     async fn post_status(&self, subject: Subject<'_>, context: &str, status: &CommitStatus) -> Result<(), ForgeError> {
@@ -90,10 +90,6 @@ impl Forge for GitLab {
             })
         };
         Ok(self.0.list(&path).await?.into_iter().filter_map(pull).collect())
-    }
-
-    async fn default_branch(&self) -> Result<String, ForgeError> {
-        self.0.default_branch().await
     }
 
     async fn commit_on_new_branch(&self, proposal: Proposal<'_>) -> Result<(), ForgeError> {

@@ -14,11 +14,13 @@ pub mod webhook;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::StatusCode;
+use reqwest::{Method, StatusCode};
+use serde_json::Value as Json;
 
 pub use proposal::{Opened, Proposal};
 pub use settings::{App, ForgeKind, Settings, SettingsError, connect, repository_page};
 
+use self::api::{Api, Login, parse};
 use crate::outcome::status::CommitStatus;
 
 #[derive(Debug, thiserror::Error)]
@@ -67,8 +69,7 @@ pub struct Comment<'a> {
 
 #[async_trait]
 pub trait Forge: Send + Sync {
-    /// Where the statuses go, for the log.
-    fn name(&self) -> String;
+    fn api(&self) -> &Api;
 
     async fn post_status(&self, subject: Subject<'_>, context: &str, status: &CommitStatus) -> Result<(), ForgeError>;
 
@@ -78,17 +79,28 @@ pub trait Forge: Send + Sync {
     /// Edits the comment, or makes it, and returns its id.
     async fn put_comment(&self, comment: Comment<'_>) -> Result<i64, ForgeError>;
 
-    async fn default_branch(&self) -> Result<String, ForgeError>;
-
     async fn commit_on_new_branch(&self, proposal: Proposal<'_>) -> Result<(), ForgeError>;
 
     async fn open_pull_request(&self, proposal: Proposal<'_>) -> Result<Opened, ForgeError>;
 
     async fn delete_branch(&self, branch: &str) -> Result<(), ForgeError>;
 
+    /// Where the statuses go, for the log.
+    fn name(&self) -> String {
+        self.api().repository.clone()
+    }
+
+    async fn default_branch(&self) -> Result<String, ForgeError> {
+        let api = self.api();
+        parse(&api.call_as::<Json>(&api.token().await?, Method::GET, &api.repository).await?["default_branch"])
+    }
+
     /// A password for fetching, where the forge hands out ones that expire.
     async fn git_token(&self) -> Result<Option<String>, ForgeError> {
-        Ok(None)
+        match self.api().login {
+            Login::App(_) => self.api().token().await.map(Some),
+            Login::Token(_) => Ok(None),
+        }
     }
 }
 

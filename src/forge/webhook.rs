@@ -6,9 +6,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use reqwest::header::HeaderMap;
 
+use crate::http;
+
 /// Whether the delivery proves, in any forge's way, that its sender knows the secret.
 pub fn is_authentic(secret: &str, headers: &HeaderMap, body: &[u8]) -> bool {
-    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+    let header = |name: &str| http::header(headers, name);
     let signs = |key: &[u8], message: &[u8], signature: &[u8]| {
         hmac::verify(&hmac::Key::new(hmac::HMAC_SHA256, key), message, signature).is_ok()
     };

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, StatusCode, redirect};
+use reqwest::StatusCode;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 use url::Url;
 
 use crate::definition::secret::MASK;
-use crate::outcome::root_cause;
+use crate::http;
 
 /// A model on a CPU may need minutes.
 const TIMEOUT: Duration = Duration::from_secs(300);
@@ -104,17 +104,9 @@ impl Model {
     }
 
     async fn post(&self, body: &Json) -> Result<Json, ModelError> {
-        // A redirect could take the question elsewhere.
-        let client = Client::builder().user_agent("tallyline").redirect(redirect::Policy::none()).timeout(TIMEOUT);
-        let request = client.build()?.post(self.endpoint.clone()).json(body);
+        let request = http::client().timeout(TIMEOUT).build()?.post(self.endpoint.clone()).json(body);
         let mut response = self.key.iter().fold(request, |request, key| request.bearer_auth(key)).send().await?;
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
-            bytes.extend(chunk);
-            if bytes.len() > LARGEST_ANSWER {
-                return Err(ModelError::TooLarge);
-            }
-        }
+        let bytes = http::body_within(&mut response, LARGEST_ANSWER).await?.ok_or(ModelError::TooLarge)?;
         let answer: Json = serde_json::from_slice(&bytes).unwrap_or_default();
         if response.status().is_success() {
             return Ok(answer);
@@ -134,10 +126,6 @@ impl Model {
 
 impl From<reqwest::Error> for ModelError {
     fn from(error: reqwest::Error) -> Self {
-        if error.is_timeout() {
-            Self::TimedOut
-        } else {
-            Self::Unreachable(root_cause(&error.without_url()).to_string())
-        }
+        if error.is_timeout() { Self::TimedOut } else { Self::Unreachable(http::cause(error)) }
     }
 }

@@ -4,11 +4,11 @@ use mail_send::mail_builder::MessageBuilder;
 use mail_send::mail_builder::headers::raw::Raw;
 use mail_send::smtp::message::Parameters;
 use mail_send::{SmtpClient, SmtpClientBuilder};
-use percent_encoding::percent_decode_str;
 use tokio::io::{AsyncRead, AsyncWrite};
 use url::Url;
 
 use super::{Message, SendError, wording};
+use crate::address::decoded;
 use crate::definition::NotifierSpec;
 use crate::words::one_line;
 
@@ -27,7 +27,6 @@ pub async fn send(url: &Url, spec: &NotifierSpec, message: &Message) -> Result<(
     let (host, port, tls) = server(url).ok_or_else(|| SendError::new(USAGE))?;
     let mut server = SmtpClientBuilder::new(host.to_owned(), port).map_err(SendError::new)?;
     if let Some(password) = url.password() {
-        let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         server = server.credentials((decoded(url.username()), decoded(password)));
     }
     match tls {

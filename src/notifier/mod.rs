@@ -1,8 +1,8 @@
 //! Sends a message to a Notifier's receiver: a file for each channel.
 
 mod email;
-mod http;
 mod message;
+mod post;
 mod slack;
 mod webhook;
 mod wording;
@@ -11,6 +11,8 @@ use std::time::Duration;
 
 pub use message::{Links, Message};
 
+use self::post::post;
+use crate::definition::secret::MASK;
 use crate::definition::{Channel, NotifierSpec};
 use crate::secrets::Secrets;
 
@@ -40,7 +42,7 @@ pub async fn send(spec: &NotifierSpec, secrets: &Secrets, message: Message) -> R
         .map_err(|error| SendError::new(format!("its `url` is not valid: {error}")))?;
     let attempt = async {
         match spec.channel {
-            Channel::Slack => http::post(&url, slack::body(&message).to_string(), None).await,
+            Channel::Slack => post(&url, slack::body(&message).to_string(), None).await,
             Channel::Webhook => webhook::send(&url, spec, secrets, &message).await,
             Channel::Email => email::send(&url, spec, &message).await,
         }
@@ -49,7 +51,7 @@ pub async fn send(spec: &NotifierSpec, secrets: &Secrets, message: Message) -> R
     tokio::time::timeout(TIMEOUT, attempt).await.unwrap_or_else(silent).map_err(|error| {
         // A certificate's error names the host, which may be part of the secret.
         let (reason, host) = (receiver.scrub(&error.reason), url.host_str().filter(|host| !spec.url.contains(host)));
-        let reason = host.map(|host| reason.replace(host, crate::definition::secret::MASK)).unwrap_or(reason);
+        let reason = host.map(|host| reason.replace(host, MASK)).unwrap_or(reason);
         SendError { reason, ..error }
     })
 }

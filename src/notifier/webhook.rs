@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use serde_json::json;
 use url::Url;
 
-use super::{Message, SendError, http, wording};
+use super::post::post;
+use super::{Message, SendError, wording};
 use crate::definition::NotifierSpec;
 use crate::outcome::alert::Notice;
 use crate::secrets::Secrets;
@@ -29,5 +30,5 @@ pub async fn send(url: &Url, spec: &NotifierSpec, secrets: &Secrets, message: &M
         return Err(SendError::new("its `signingSecret` is empty"));
     }
     let tag = key.map(|key| hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key.text.as_bytes()), body.as_bytes()));
-    http::post(url, body, tag.map(|tag| format!("sha256={}", hex::encode(tag)))).await
+    post(url, body, tag.map(|tag| format!("sha256={}", hex::encode(tag)))).await
 }

@@ -158,11 +158,6 @@ pub fn is_cut_short(kept: &Json) -> bool {
     kept.as_str().is_some_and(|text| text.len() >= LONGEST_KEPT_TEXT && text.ends_with('…'))
 }
 
-/// The first cause of an error, which says what happened without the URL that it happened to.
-pub fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -10,15 +10,12 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 
 use super::{App, api, pages};
+use crate::http;
 use crate::operation::Error;
 use crate::operation::calls::Caller;
 use crate::store::{Holder, SIGN_IN_LASTS};
 
 const COOKIE: &str = "tallyline_sign_in";
-
-fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
-    headers.get(name)?.to_str().ok()
-}
 
 pub(super) fn sign_in_secret(headers: &HeaderMap) -> Option<&str> {
     let cookies =
@@ -33,19 +30,14 @@ impl App {
     /// Without a secret, the cookie is removed. `Lax` lets a link in a message arrive signed in.
     pub(super) fn cookie(&self, secret: Option<&str>, headers: &HeaderMap) -> [(HeaderName, String); 1] {
         let is_https = self.public_url.as_ref().is_some_and(|url| url.scheme() == "https")
-            || text(headers, "x-forwarded-proto") == Some("https");
+            || http::header(headers, "x-forwarded-proto") == Some("https");
         let (seconds, secure) = (secret.map_or(0, |_| SIGN_IN_LASTS.as_secs()), if is_https { "; Secure" } else { "" });
-        [(
-            header::SET_COOKIE,
-            format!(
-                "{COOKIE}={}; Path=/; HttpOnly; SameSite=Lax; Max-Age={seconds}{secure}",
-                secret.unwrap_or_default()
-            ),
-        )]
+        let secret = secret.unwrap_or_default();
+        [(header::SET_COOKIE, format!("{COOKIE}={secret}; Path=/; HttpOnly; SameSite=Lax; Max-Age={seconds}{secure}"))]
     }
 
     async fn caller(&self, headers: &HeaderMap, takes_cookie: bool) -> Result<Option<Caller>, Error> {
-        let bearer = text(headers, header::AUTHORIZATION).and_then(|line| line.split_once(' '));
+        let bearer = http::header(headers, header::AUTHORIZATION).and_then(|line| line.split_once(' '));
         let holder = match (bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")), sign_in_secret(headers))
         {
             (Some((_, token)), _) => self.store.token_holder(token.trim(), Timestamp::now()).await?,
@@ -57,12 +49,12 @@ impl App {
 
     fn is_own_origin(&self, headers: &HeaderMap) -> bool {
         // Browsers send this only over HTTPS and to loopback, but there it survives a proxy that rewrites the host.
-        if let Some(site) = text(headers, "sec-fetch-site") {
+        if let Some(site) = http::header(headers, "sec-fetch-site") {
             return site == "same-origin";
         }
-        let Some(origin) = text(headers, header::ORIGIN) else { return false };
+        let Some(origin) = http::header(headers, header::ORIGIN) else { return false };
         let is_public = self.public_url.as_ref().is_some_and(|url| url.origin().ascii_serialization() == origin);
-        is_public || origin.split_once("://").is_some_and(|(_, host)| Some(host) == text(headers, header::HOST))
+        is_public || origin.split_once("://").is_some_and(|(_, host)| Some(host) == http::header(headers, header::HOST))
     }
 }
 

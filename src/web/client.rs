@@ -3,15 +3,15 @@
 use std::any::TypeId;
 use std::time::Duration;
 
-use reqwest::{Method, StatusCode, header};
+use reqwest::{Method, RequestBuilder, StatusCode, header};
 use serde_json::Value as Json;
 use url::Url;
 
 use super::api::{ENDPOINTS, ROOT};
 use super::endpoint::{Endpoint, Fields};
+use crate::http;
 use crate::operation::Error;
 use crate::operation::calls::Call;
-use crate::outcome::root_cause;
 use crate::value::Value;
 
 pub struct Client {
@@ -27,13 +27,32 @@ impl Client {
             Error::Usage("`--server` is the controller's http(s) address, without a password".to_owned())
         })?;
         let token = token.ok_or_else(|| Error::Usage("`--server` needs a token in TALLYLINE_TOKEN".to_owned()))?;
-        // A redirect would turn a POST into a GET.
-        let http =
-            reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(Duration::from_secs(60));
-        Ok(Self { http: http.build().map_err(|error| Error::Environment(error.to_string()))?, base, token })
+        let http = http::client().timeout(Duration::from_secs(60)).build();
+        Ok(Self { http: http.map_err(|error| Error::Environment(error.to_string()))?, base, token })
     }
 
     pub async fn call<C: Call>(&self, call: C) -> Result<C::Reply, Error> {
+        let failed = |reason: &dyn std::fmt::Display| {
+            Error::Environment(format!("the controller at {} can't be used: {reason}", self.base))
+        };
+        let response = self.request(call)?.send().await.map_err(|error| failed(&http::cause(error)))?;
+        let status = response.status();
+        let body = response.bytes().await.map_err(|error| failed(&error))?;
+        if status.is_success() {
+            return serde_json::from_slice(&body)
+                .map_err(|error| failed(&format_args!("its reply makes no sense ({error})")));
+        }
+        let said =
+            serde_json::from_slice::<Json>(&body).ok().and_then(|reply| Some(reply["error"].as_str()?.to_owned()));
+        Err(match (status, said) {
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, Some(said)) => Error::Forbidden(said),
+            (_, Some(said)) if status.is_client_error() => Error::Usage(said),
+            (_, said) => failed(&said.unwrap_or_else(|| format!("it answered {status}"))),
+        })
+    }
+
+    /// The fields that the path has no place for go into the query, or the body.
+    fn request<C: Call>(&self, call: C) -> Result<RequestBuilder, Error> {
         let mut fields = if let Ok(Json::Object(fields)) = serde_json::to_value(call) { fields } else { Fields::new() };
         fields.retain(|_, value| !value.is_null());
         let fits = |endpoint: &&Endpoint| {
@@ -56,34 +75,13 @@ impl Client {
             .request(endpoint.method.clone(), url)
             .bearer_auth(&self.token)
             .header(header::ACCEPT, "application/json");
-        let request = if endpoint.method == Method::GET {
+        Ok(if endpoint.method == Method::GET {
             let items = |value: &Json| value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]);
-            request.query(
-                &fields
-                    .iter()
-                    .flat_map(|(name, value)| items(value).into_iter().map(move |item| (name, text(&item))))
-                    .collect::<Vec<_>>(),
-            )
+            let pairs =
+                fields.iter().flat_map(|(name, value)| items(value).into_iter().map(move |item| (name, text(&item))));
+            request.query(&pairs.collect::<Vec<_>>())
         } else {
             request.json(&fields)
-        };
-
-        let failed = |reason: &dyn std::fmt::Display| {
-            Error::Environment(format!("the controller at {} can't be used: {reason}", self.base))
-        };
-        let response = request.send().await.map_err(|error| failed(root_cause(&error)))?;
-        let status = response.status();
-        let body = response.bytes().await.map_err(|error| failed(&error))?;
-        if status.is_success() {
-            return serde_json::from_slice(&body)
-                .map_err(|error| failed(&format_args!("its reply makes no sense ({error})")));
-        }
-        let said =
-            serde_json::from_slice::<Json>(&body).ok().and_then(|reply| Some(reply["error"].as_str()?.to_owned()));
-        Err(match (status, said) {
-            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, Some(said)) => Error::Forbidden(said),
-            (_, Some(said)) if status.is_client_error() => Error::Usage(said),
-            (_, said) => failed(&said.unwrap_or_else(|| format!("it answered {status}"))),
         })
     }
 }

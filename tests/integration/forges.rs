@@ -163,6 +163,45 @@ fn gitlab_gets_each_status_in_the_right_pipeline() {
     assert_eq!(forge.shows(&slow, PREVIEW, "failed: The controller stopped").reference, "topic");
 }
 
+/// Makes the App 42, whose key is `app.pem`, and whose installation is given `token`.
+fn install_app(project: &mut Project, forge: &MockForge, token: String) {
+    project.set("TALLYLINE_FORGE_TOKEN", "");
+    for arguments in
+        ["genrsa -traditional -out app.pem 2048", "rsa -in app.pem -RSAPublicKey_out -outform DER -out app.der"]
+    {
+        Output::of(project.command("openssl").args(arguments.split(' '))).exits(0);
+    }
+    forge.state().app = Some((std::fs::read(project.path("app.der")).unwrap(), token));
+}
+
+#[test]
+#[ignore = "needs tests/run"]
+fn a_github_apps_token_is_replaced_before_it_expires_and_not_sooner() {
+    let (mut project, forge, main) = shop(Brand::GitHub);
+    install_app(&mut project, &forge, "first".to_owned());
+    forge.state().token_life = Some(jiff::SignedDuration::from_mins(9));
+    let _controller = forge.serve(&project, ". --github-app-id 42 --github-app-key app.pem");
+    forge.shows(&main, "tallyline/sync", "success");
+    {
+        let mut state = forge.state();
+        state.token_life = None;
+        state.app.as_mut().unwrap().1 = "second".to_owned();
+    }
+    eventually("the new token", || forge.state().last_token.clone(), |token| token == "second");
+    forge.await_passes(3);
+    assert_eq!(forge.state().issued.iter().filter(|token| *token == "second").count(), 1);
+}
+
+#[test]
+fn a_sign_in_page_does_not_count_as_a_posted_status() {
+    let (project, forge, main) = shop(Brand::GitLab);
+    forge.state().is_walled_off = true;
+    let controller = forge.serve(&project, ".");
+    controller.logs("could not be posted");
+    forge.state().is_walled_off = false;
+    forge.shows(&main, "tallyline/sync", "success");
+}
+
 #[test]
 #[ignore = "needs tests/run"]
 fn a_github_app_posts_and_fetches_with_the_token_of_its_installation() {
@@ -170,13 +209,7 @@ fn a_github_app_posts_and_fetches_with_the_token_of_its_installation() {
     // Gitea stands in for the Git side, so the token that the mock hands out is Gitea's.
     let gitea = Gitea::create(&mut project);
     let main = gitea.push(&project);
-    project.set("TALLYLINE_FORGE_TOKEN", "");
-    for arguments in
-        ["genrsa -traditional -out app.pem 2048", "rsa -in app.pem -RSAPublicKey_out -outform DER -out app.der"]
-    {
-        Output::of(project.command("openssl").args(arguments.split(' '))).exits(0);
-    }
-    forge.state().app = Some((std::fs::read(project.path("app.der")).unwrap(), server_setting("TEST_GITEA_TOKEN")));
+    install_app(&mut project, &forge, server_setting("TEST_GITEA_TOKEN"));
     let _controller =
         forge.serve(&project, &format!("{} --github-app-id 42 --github-app-key app.pem", gitea.clone_url));
     forge.shows(&main, "tallyline/sync", "success");

@@ -12,6 +12,7 @@ const MODULES: &[&str] = &[
     "outcome",
     "plan",
     "address",
+    "http",
     "secrets",
     "source",
     "datastore",

@@ -98,6 +98,18 @@ fn a_message_outlasts_its_receiver_and_its_controller_and_delays_no_other() {
 }
 
 #[test]
+fn a_receiver_is_left_alone_for_as_long_as_it_asks() {
+    let (mut project, [busy, down]) = (failing(), [Manner::IsBusy, Manner::Refuses].map(Receiver::start));
+    notifier(&mut project, "busy", &busy.url, "type: webhook");
+    notifier(&mut project, "down", &down.url, "type: webhook");
+    project.commit();
+    let _controller = Controller::start(&project, "serve");
+    busy.awaits(1, Manner::IsBusy);
+    down.awaits(3, Manner::Refuses);
+    assert_eq!(busy.posts(Manner::IsBusy).len(), 1);
+}
+
+#[test]
 fn an_outage_of_sixty_tasks_is_one_message_without_the_engines_words() {
     let (mut project, [hook, slack]) = (Project::new(), [Manner::Takes; 2].map(Receiver::start));
     notifier(&mut project, "hook", &hook.url, "type: webhook");
@@ -236,10 +248,13 @@ fn a_mail_reaches_every_mailbox_that_exists_and_users_text_adds_no_header() {
 #[ignore = "needs tests/run"]
 fn mail_over_tls_needs_a_trusted_certificate_and_the_password() {
     let (mut project, [secure, plain]) = (Project::new(), [true, false].map(MailServer::start));
-    for (name, port, to) in
-        [("secure", secure.port, "team"), ("plain", plain.port, "team"), ("gone", secure.port, "gone")]
-    {
-        let url = format!("smtp://app:${{secret.PW}}@127.0.0.1:{port}?tls=required");
+    let upgraded = |port| format!("smtp://app:${{secret.PW}}@127.0.0.1:{port}?tls=required");
+    for (name, url, to) in [
+        ("secure", upgraded(secure.port), "team"),
+        ("smtps", format!("smtps://app:${{secret.PW}}@127.0.0.1:{}", secure.smtps_port), "team"),
+        ("plain", upgraded(plain.port), "team"),
+        ("gone", upgraded(secure.port), "gone"),
+    ] {
         project.define(
             "Notifier",
             name,
@@ -249,10 +264,12 @@ fn mail_over_tls_needs_a_trusted_certificate_and_the_password() {
     project.set("TALLYLINE_SECRET_PW", "blue/heron@1");
     project.tallyline("notifier test plain").exits(3).says("STARTTLS");
     project.tallyline("notifier test secure").exits(3).says("certificate");
+    project.tallyline("notifier test smtps").exits(3).says("certificate");
     project.set("SSL_CERT_FILE", secure.folder.path().join("cert.pem").to_str().unwrap());
     project.tallyline("notifier test gone").exits(3).says("No such mailbox");
     project.tallyline("notifier test secure").exits(0);
+    project.tallyline("notifier test smtps").exits(0);
     project.set("TALLYLINE_SECRET_PW", "grey-heron");
     project.tallyline("notifier test secure").exits(3).hides("heron");
-    assert_eq!((secure.mails().len(), plain.mails().len()), (1, 0));
+    assert_eq!((secure.mails().len(), plain.mails().len()), (2, 0));
 }

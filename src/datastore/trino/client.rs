@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use itertools::Itertools;
-use percent_encoding::percent_decode_str;
-use reqwest::header::{HeaderMap, HeaderValue, RETRY_AFTER};
-use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, redirect};
+use jiff::Timestamp;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use url::Url;
 
-use crate::address::{parameter, server_url};
+use crate::address::{decoded, parameter, server_url};
 use crate::datastore::DatastoreError;
 use crate::definition::ResourceSpec;
-use crate::outcome::root_cause;
+use crate::http::{self, cause, header, retry_after};
 
 /// The server aims at far smaller pages, but can't split a row, and measures before it spells out repeated values.
 const LARGEST_PAGE: usize = 128 << 20;
@@ -74,67 +74,41 @@ struct Failure {
     error_name: Option<String>,
 }
 
-fn decoded(text: &str) -> Option<String> {
-    (!text.is_empty()).then(|| percent_decode_str(text).decode_utf8_lossy().into_owned())
+fn url_part(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| decoded(text))
 }
 
 pub fn lost(reason: impl ToString) -> DatastoreError {
     DatastoreError::Lost(reason.to_string())
 }
 
-/// What went wrong, without the URL.
-fn cause(error: reqwest::Error) -> String {
-    root_cause(&error.without_url()).to_string()
+impl Login {
+    fn of(url: &Url) -> Result<Self, String> {
+        // A token has no spaces, so one that shows after decoding was a `+`.
+        let token = parameter(url, "token").map(|token| token.replace(' ', "+"));
+        match (url_part(url.username()), url.password().and_then(url_part), token) {
+            (_, Some(_), Some(_)) => Err("the URL has both a password and a token: keep one".to_owned()),
+            (_, None, Some(token)) => Ok(Self::Token(token)),
+            (None, ..) => Err("the URL needs a user, as in `https://USER@HOST`, or a `token`".to_owned()),
+            (Some(user), Some(password), None) => Ok(Self::Password { user, password }),
+            (Some(_), None, None) => Ok(Self::Name),
+        }
+    }
 }
 
 impl Client {
     /// `address` is `https://user[:password]@host[:port][/catalog[/schema]]`.
     pub fn new(spec: &ResourceSpec, address: &str) -> Result<Self, String> {
         let url = server_url(address, &["https", "http"], &["token", "sslrootcert"])?;
-        let user = decoded(url.username());
-        // A token has no spaces, so one that shows after decoding was a `+`.
-        let token = parameter(&url, "token").map(|token| token.replace(' ', "+"));
-        let login = match (&user, url.password().and_then(decoded), token) {
-            (_, Some(_), Some(_)) => return Err("the URL has both a password and a token: keep one".to_owned()),
-            (_, None, Some(token)) => Login::Token(token),
-            (None, ..) => return Err("the URL needs a user, as in `https://USER@HOST`, or a `token`".to_owned()),
-            (Some(user), Some(password), None) => Login::Password { user: user.clone(), password },
-            (Some(_), None, None) => Login::Name,
-        };
+        let login = Login::of(&url)?;
         let authority = parameter(&url, "sslrootcert");
         if url.scheme() == "http" && (!matches!(login, Login::Name) || authority.is_some()) {
             return Err("a password, a token or `sslrootcert` needs TLS: start the URL with `https://`".to_owned());
         }
 
-        let mut path = url.path().split('/').filter_map(decoded);
-        let [catalog, schema] = [&spec.catalog, &spec.schema].map(|own| {
-            let in_url = path.next();
-            own.clone().or(in_url).map(|name| name.to_lowercase())
-        });
-        if path.next().is_some() {
-            return Err("the URL's path can be `/CATALOG/SCHEMA` at most".to_owned());
-        } else if schema.is_some() && catalog.is_none() {
-            return Err("a `schema` needs a `catalog`".to_owned());
-        }
-
-        let mut headers = HeaderMap::new();
-        for (header, what, value) in [
-            ("x-trino-user", "user", user),
-            ("x-trino-catalog", "catalog", catalog.clone()),
-            ("x-trino-schema", "schema", schema.clone()),
-            ("x-trino-time-zone", "time zone", Some(spec.timezone.to_string())),
-            ("x-trino-source", "source", Some("tallyline".to_owned())),
-            // Otherwise times are rounded to milliseconds.
-            ("x-trino-client-capabilities", "capability", Some("PARAMETRIC_DATETIME".to_owned())),
-        ] {
-            let Some(value) = value else { continue };
-            let value = HeaderValue::from_str(&value).ok().filter(|_| value.is_ascii());
-            headers.insert(header, value.ok_or_else(|| format!("Trino takes only printable ASCII as the {what}"))?);
-        }
-        let mut http = reqwest::Client::builder()
-            .user_agent("tallyline")
-            .default_headers(headers)
-            .redirect(redirect::Policy::none());
+        let [catalog, schema] = catalog_and_schema(spec, &url)?;
+        let headers = session_headers(spec, url_part(url.username()), catalog.clone(), schema.clone())?;
+        let mut http = http::client().default_headers(headers);
         if let Some(path) = authority {
             http = http.tls_certs_only(read_certificates(&path)?);
         } else if url.scheme() == "http" {
@@ -182,63 +156,94 @@ impl Client {
         }
     }
 
-    /// Any request may be repeated: a page comes again as it was, and a statement that is not followed never runs.
     async fn exchange(&self, request: impl Fn() -> RequestBuilder) -> Result<Reply, DatastoreError> {
-        let mut retries = 0;
-        let mut response = loop {
-            let sent = request().send().await;
-            let pause = FIRST_PAUSE * (1 << retries);
-            let pause = match &sent {
-                Ok(response) if matches!(response.status().as_u16(), 429 | 502..=504) => {
-                    Some(header(response, RETRY_AFTER.as_str()).and_then(|it| it.parse().ok()).map_or(pause, seconds))
-                }
-                Err(error) if error.is_request() && !error.is_connect() && retries == 0 => Some(pause),
-                _ => None,
-            };
-            match pause.filter(|_| retries < MOST_RETRIES) {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => break sent.map_err(|error| lost(cause(error)))?,
-            }
-            retries += 1;
-        };
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| lost(cause(error)))? {
-            if body.len() + chunk.len() > LARGEST_PAGE {
-                let limit = LARGEST_PAGE >> 20;
-                return Err(DatastoreError::Query(format!(
-                    "a page of rows is longer than the limit of {limit} MiB: select less of each"
-                )));
-            }
-            body.extend_from_slice(&chunk);
+        let mut response = send(request).await.map_err(|error| lost(cause(error)))?;
+        let body = http::body_within(&mut response, LARGEST_PAGE).await.map_err(|error| lost(cause(error)))?;
+        let body = body.ok_or_else(|| {
+            let limit = LARGEST_PAGE >> 20;
+            DatastoreError::Query(format!(
+                "a page of rows is longer than the limit of {limit} MiB: select less of each"
+            ))
+        })?;
+        if !matches!(response.status(), StatusCode::OK | StatusCode::NO_CONTENT) {
+            return Err(lost(self.refusal(&response, &body)));
         }
-        match response.status() {
-            StatusCode::OK | StatusCode::NO_CONTENT => {
-                Ok(Reply { body, started_transaction: header(&response, "x-trino-started-transaction-id") })
+        let started_transaction = header(response.headers(), "x-trino-started-transaction-id").map(Into::into);
+        Ok(Reply { body, started_transaction })
+    }
+
+    fn refusal(&self, response: &Response, body: &[u8]) -> String {
+        match (response.status(), &self.login) {
+            (status, _) if status.is_redirection() => {
+                format!("Trino answered {status}, and no redirect is followed: give the final address")
             }
-            status if status.is_redirection() => {
-                Err(lost(format!("Trino answered {status}, and no redirect is followed: give the final address")))
+            (StatusCode::UNAUTHORIZED, Login::Name) => "Trino wants a password or a token".to_owned(),
+            (StatusCode::UNAUTHORIZED, Login::Password { user, .. }) => {
+                format!("Trino refused the password of `{user}`")
             }
-            StatusCode::UNAUTHORIZED => Err(lost(match &self.login {
-                Login::Name => "Trino wants a password or a token".to_owned(),
-                Login::Password { user, .. } => format!("Trino refused the password of `{user}`"),
-                Login::Token(_) => "Trino refused the token".to_owned(),
-            })),
-            status => {
-                let is_plain = header(&response, "content-type").is_some_and(|it| it.starts_with("text/plain"));
+            (StatusCode::UNAUTHORIZED, Login::Token(_)) => "Trino refused the token".to_owned(),
+            (status, _) => {
+                let is_plain = header(response.headers(), CONTENT_TYPE).is_some_and(|it| it.starts_with("text/plain"));
                 let said = String::from_utf8_lossy(if is_plain { &body[..body.len().min(300)] } else { &[] });
                 let answered = format!("Trino answered {status}");
-                Err(lost([&answered, said.trim()].iter().filter(|part| !part.is_empty()).join(": ")))
+                [&answered, said.trim()].iter().filter(|part| !part.is_empty()).join(": ")
             }
         }
     }
 }
 
-fn seconds(count: u16) -> Duration {
-    Duration::from_secs(count.into())
+/// Any request may be repeated: a page comes again as it was, and a statement that is not followed never runs.
+async fn send(request: impl Fn() -> RequestBuilder) -> reqwest::Result<Response> {
+    for retries in 0..MOST_RETRIES {
+        let asked = match request().send().await {
+            Ok(response) if matches!(response.status().as_u16(), 429 | 502..=504) => {
+                retry_after(response.headers(), Timestamp::now())
+            }
+            // The server may have just closed a connection that was kept open.
+            Err(error) if error.is_request() && !error.is_connect() && retries == 0 => None,
+            sent => return sent,
+        };
+        tokio::time::sleep(asked.unwrap_or(FIRST_PAUSE * (1 << retries))).await;
+    }
+    request().send().await
 }
 
-fn header(response: &Response, name: &str) -> Option<String> {
-    Some(response.headers().get(name)?.to_str().ok()?.to_owned())
+/// The Resource's own keys go before the URL's path.
+fn catalog_and_schema(spec: &ResourceSpec, url: &Url) -> Result<[Option<String>; 2], String> {
+    let mut path = url.path().split('/').filter_map(url_part);
+    let [catalog, schema] = [&spec.catalog, &spec.schema].map(|own| {
+        let in_url = path.next();
+        own.clone().or(in_url).map(|name| name.to_lowercase())
+    });
+    if path.next().is_some() {
+        return Err("the URL's path can be `/CATALOG/SCHEMA` at most".to_owned());
+    } else if schema.is_some() && catalog.is_none() {
+        return Err("a `schema` needs a `catalog`".to_owned());
+    }
+    Ok([catalog, schema])
+}
+
+fn session_headers(
+    spec: &ResourceSpec,
+    user: Option<String>,
+    catalog: Option<String>,
+    schema: Option<String>,
+) -> Result<HeaderMap, String> {
+    let mut headers = HeaderMap::new();
+    for (header, what, value) in [
+        ("x-trino-user", "user", user),
+        ("x-trino-catalog", "catalog", catalog),
+        ("x-trino-schema", "schema", schema),
+        ("x-trino-time-zone", "time zone", Some(spec.timezone.to_string())),
+        ("x-trino-source", "source", Some("tallyline".to_owned())),
+        // Otherwise times are rounded to milliseconds.
+        ("x-trino-client-capabilities", "capability", Some("PARAMETRIC_DATETIME".to_owned())),
+    ] {
+        let Some(value) = value else { continue };
+        let value = HeaderValue::from_str(&value).ok().filter(|_| value.is_ascii());
+        headers.insert(header, value.ok_or_else(|| format!("Trino takes only printable ASCII as the {what}"))?);
+    }
+    Ok(headers)
 }
 
 fn read_certificates(path: &str) -> Result<Vec<Certificate>, String> {

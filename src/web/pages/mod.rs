@@ -20,12 +20,12 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Form, Router};
 use maud::{DOCTYPE, Markup, html};
-use percent_encoding::percent_decode_str;
 
 use super::App;
 use super::api::{ENDPOINTS, status_of};
 use super::auth::local_path;
 use super::endpoint::{Endpoint, Fields};
+use crate::address::decoded;
 use crate::definition::spelling;
 use crate::operation::Error;
 use crate::operation::calls::{Call, Caller};
@@ -70,11 +70,11 @@ async fn act(
     Form(form): Form<HashMap<String, String>>,
 ) -> Result<Redirect, Failure> {
     let mut fields = Fields::new();
-    let decoded = form.iter().map(|(name, text)| match name.strip_prefix(parts::ENCODED) {
-        Some(name) => (name.to_owned(), percent_decode_str(text).decode_utf8_lossy().into_owned()),
+    let pairs = form.iter().map(|(name, text)| match name.strip_prefix(parts::ENCODED) {
+        Some(name) => (name.to_owned(), decoded(text)),
         None => (name.clone(), text.clone()),
     });
-    let filled = decoded.filter(|(name, text)| endpoint.knows(name) && !text.is_empty());
+    let filled = pairs.filter(|(name, text)| endpoint.knows(name) && !text.is_empty());
     endpoint.add_text(&mut fields, filled.chain(path));
     let reply = endpoint
         .answer(fields, visitor.caller.clone(), visitor.app.store.clone())

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::IntoResponse;
 use serde_json::Value as Json;
 use tempfile::TempDir;
 
@@ -15,6 +16,8 @@ use super::{Output, block_on, eventually};
 pub enum Manner {
     Takes,
     Refuses,
+    /// It asks to be left alone for an hour.
+    IsBusy,
     Hangs,
 }
 
@@ -42,8 +45,9 @@ impl Receiver {
                 *met
             };
             match met {
-                Manner::Takes => (StatusCode::OK, String::new()),
-                Manner::Refuses => (StatusCode::SERVICE_UNAVAILABLE, format!("cannot POST {uri}")),
+                Manner::Takes => StatusCode::OK.into_response(),
+                Manner::Refuses => (StatusCode::SERVICE_UNAVAILABLE, format!("cannot POST {uri}")).into_response(),
+                Manner::IsBusy => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "3600")]).into_response(),
                 Manner::Hangs => std::future::pending().await,
             }
         };
@@ -75,7 +79,7 @@ impl Post {
     }
 }
 
-/// Prints its port, and writes each mail as Python's own parser reads it. With a certificate, it insists on TLS and a login.
+/// Prints its ports, and writes each mail as Python's own parser reads it. With a certificate, it insists on TLS and a login.
 const SMTP_SERVER: &str = r#"
 import asyncio, email, email.policy, json, os, ssl
 from aiosmtpd.smtp import SMTP, AuthResult
@@ -94,21 +98,28 @@ class Handler:
         return "250 OK"
 
 async def main():
-    guards = {}
+    guards, tls = {}, None
     if os.path.exists("cert.pem"):
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         tls.load_cert_chain("cert.pem", "key.pem")
         check = lambda *given: AuthResult(success=tuple(given[-1]) == (b"app", b"blue/heron@1"), handled=False)
-        guards = dict(tls_context=tls, require_starttls=True, auth_required=True, authenticator=check)
-    server = await asyncio.get_running_loop().create_server(lambda: SMTP(Handler(), hostname="mail", **guards), "127.0.0.1", 0)
-    print(server.sockets[0].getsockname()[1], flush=True)
-    await server.serve_forever()
+        guards = dict(auth_required=True, authenticator=check)
+    upgraded = lambda: SMTP(Handler(), hostname="mail", tls_context=tls, require_starttls=True, **guards)
+    # aiosmtpd does not see that a connection had TLS from its start.
+    wrapped = lambda: SMTP(Handler(), hostname="mail", auth_require_tls=False, **guards)
+    listen = asyncio.get_running_loop().create_server
+    servers = [await listen(upgraded, "127.0.0.1", 0), await listen(wrapped, "127.0.0.1", 0, ssl=tls)]
+    for server in servers:
+        print(server.sockets[0].getsockname()[1], flush=True)
+    await asyncio.Future()
 
 asyncio.run(main())
 "#;
 
 pub struct MailServer {
     pub port: u16,
+    /// With a certificate, TLS starts here without STARTTLS.
+    pub smtps_port: u16,
     pub folder: TempDir,
     process: Child,
 }
@@ -125,9 +136,10 @@ impl MailServer {
         let mut python = Command::new("/usr/bin/python3");
         python.args(["-c", SMTP_SERVER]).current_dir(&folder).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut process = python.spawn().unwrap();
-        let port = BufReader::new(process.stdout.take().unwrap()).lines().next();
-        let port = port.expect("aiosmtpd is missing: run this test through tests/run").unwrap().parse().unwrap();
-        Self { port, folder, process }
+        let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
+        let mut port =
+            || lines.next().expect("aiosmtpd is missing: run this test through tests/run").unwrap().parse().unwrap();
+        Self { port: port(), smtps_port: port(), folder, process }
     }
 
     /// Each as `{to, headers, text}`.

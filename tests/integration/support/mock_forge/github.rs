@@ -14,8 +14,12 @@ pub fn answer(state: &mut State, request: &Request) -> Result<Response, Refusal>
     if let ["GET", "~", "installation"] | [_, "app", ..] = route[..] {
         return answer_app(state, request, &route);
     }
-    let (token, login) = state.app.as_ref().map_or((TOKEN, "bot"), |(_, token)| (token, "checks[bot]"));
-    require(request.bearer() == token, 401, "Bad credentials")?;
+    state.last_token = request.bearer().to_owned();
+    let (is_known, login) = match state.app {
+        Some(_) => (state.issued.contains(&state.last_token), "checks[bot]"),
+        None => (state.last_token == TOKEN, "bot"),
+    };
+    require(is_known, 401, "Bad credentials")?;
     let comment = || {
         let body = request.text("body");
         require((1..=65_536).contains(&body.chars().count()), 422, "the body is empty or too long").map(|()| body)
@@ -104,7 +108,7 @@ fn post_status(state: &mut State, request: &Request, commit: &str) -> Result<Res
     Ok(reply(201, json!({})))
 }
 
-fn answer_app(state: &State, request: &Request, route: &[&str]) -> Result<Response, Refusal> {
+fn answer_app(state: &mut State, request: &Request, route: &[&str]) -> Result<Response, Refusal> {
     let (key, token) = state.app.as_ref().ok_or((401, "there is no App".to_owned()))?;
     let (message, signature) = request.bearer().rsplit_once('.').ok_or((401, "no JSON Web Token".to_owned()))?;
     let bytes = |part| URL_SAFE_NO_PAD.decode(part).unwrap();
@@ -119,7 +123,9 @@ fn answer_app(state: &State, request: &Request, route: &[&str]) -> Result<Respon
         ["GET", "app"] => Ok(reply(200, json!({"slug": "checks"}))),
         ["GET", "~", "installation"] => Ok(reply(200, json!({"id": 7}))),
         ["POST", "app", "installations", "7", "access_tokens"] => {
-            Ok(reply(201, json!({"token": token, "expires_at": now + SignedDuration::from_hours(1)})))
+            state.issued.push(token.clone());
+            let life = state.token_life.unwrap_or(SignedDuration::from_hours(1));
+            Ok(reply(201, json!({"token": token, "expires_at": now + life})))
         }
         _ => Err((404, "Not Found".to_owned())),
     }

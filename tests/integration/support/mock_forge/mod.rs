@@ -43,6 +43,12 @@ pub struct State {
     pub pipelines: Vec<Json>,
     /// A GitHub App's public key, as PKCS #1 DER, and the token that its installation is given.
     pub app: Option<(Vec<u8>, String)>,
+    /// The App's tokens that were handed out. Each lasts an hour, or this long.
+    pub issued: Vec<String>,
+    pub token_life: Option<jiff::SignedDuration>,
+    pub last_token: String,
+    /// Whether a proxy answers every request with its sign-in page.
+    pub is_walled_off: bool,
     /// A rate limit that starts with the next request.
     pub limit: Option<Duration>,
     limited_until: Option<Instant>,
@@ -134,6 +140,9 @@ impl Request {
 
 impl State {
     fn answer(&mut self, brand: Brand, request: &Request) -> Response {
+        if self.is_walled_off {
+            return axum::response::Html("<h1>Sign in</h1>").into_response();
+        }
         self.limited_until = self.limit.take().map(|length| Instant::now() + length).or(self.limited_until);
         if let Some(rest) = self.limited_until.and_then(|until| until.checked_duration_since(Instant::now())) {
             self.requests_while_limited += 1;

@@ -7,8 +7,8 @@ use super::output::Output;
 use super::session::gather;
 use super::{Exit, Session};
 use crate::operation::Error;
-use crate::operation::anomalies::{MuteRequest, UnmuteRequest};
-use crate::operation::calls::anomalies::{HandleAnomaly, Handling, ListAnomalies, ListMutes, Mutes};
+use crate::operation::calls::anomalies::{HandleAnomaly, Handling, ListAnomalies};
+use crate::operation::calls::mutes::{ListMutes, MuteRequest, Mutes, UnmuteRequest};
 use crate::report;
 
 #[derive(Subcommand)]

@@ -10,13 +10,14 @@ use super::Exit;
 use super::args::Format;
 use crate::operation::Validation;
 use crate::operation::calls::admin::NewToken;
+use crate::outcome::anomaly::Anomaly;
 use crate::outcome::mute::Mute;
 use crate::outcome::review::Review;
 use crate::outcome::{Finding, Run};
 use crate::plan::Change;
 use crate::plan::drift::{Findings, Override};
 use crate::report::diagnostics;
-use crate::store::{AnomalyRow, AuditRow, Copied, Sync, TaskRow, TokenRow, VersionRow};
+use crate::store::{AuditRow, Copied, Sync, TaskRow, TokenRow, VersionRow};
 
 /// What a command prints with `--format json`.
 #[derive(Serialize, JsonSchema)]
@@ -42,7 +43,7 @@ pub enum Output<'a> {
     /// A decision that is refused, with the findings that the reviewer has not seen.
     Stale { error: &'a str, findings: &'a [Finding] },
     /// `anomalies`.
-    Anomalies { anomalies: &'a [AnomalyRow] },
+    Anomalies { anomalies: &'a [Anomaly] },
     /// `mute`, `unmute` and `mutes`.
     Mutes { mutes: &'a [Mute] },
     /// `notifier test`, once the receiver has taken the trial.

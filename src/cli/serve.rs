@@ -128,7 +128,7 @@ async fn serve_until(
         |error| Error::Environment(format!("can't listen on {}: {error}; choose another `--listen`", flags.listen));
     let listener = TcpListener::bind(flags.listen).await.map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
-    let store = Arc::new(Store::create(&session.state).await?);
+    let store = Store::create(&session.state).await?;
 
     let statuses = posting.forge.as_ref().map_or("this log".to_owned(), |forge| forge.name());
     tracing::info!("following {}; statuses go to {statuses}; listening on http://{address}", repository.name());
@@ -176,7 +176,7 @@ pub async fn demo(folder: &Path, listen: SocketAddr, mut session: Session) -> Re
     session.state = Location::Sqlite(folder.join(".tallyline/state.db"));
     let name = folder.display().to_string();
     let repository = RepositoryFlags { repo: name.clone(), ..RepositoryFlags::default() };
-    let store = Arc::new(Store::create(&session.state).await?);
+    let store = Store::create(&session.state).await?;
     if is_new {
         let Project { repository: opened, target } = repository.open(&session)?;
         demo::make_history(folder, &opened, &target, &store, &session.access(&repository.data, DataRoot::None), &stop)

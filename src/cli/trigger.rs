@@ -1,7 +1,5 @@
 //! `trigger`.
 
-use std::sync::Arc;
-
 use clap::Args;
 
 use super::flags::{Data, Filters, InputFlags};
@@ -39,7 +37,7 @@ pub async fn trigger(flags: Trigger, session: &Session) -> Result<Exit, Error> {
     let runs = if session.server.is_some() {
         cancel.run_until_cancelled(ask_until_ended(&ids, &progress, session)).await.unwrap_or(Err(Error::Interrupted))
     } else {
-        let store = Arc::new(Store::open(&session.state).await?.ok_or_else(|| session.nothing_published())?);
+        let store = Store::open(&session.state).await?.ok_or_else(|| session.nothing_published())?;
         let runs = trigger::wait(&store, &ids, access, &cancel, |done| progress.set(done)).await;
         store.close().await;
         runs

@@ -37,7 +37,7 @@ impl Controller {
         adopts: bool,
     ) -> Result<(), Error> {
         let Self { repository, interval, posting, public_url, access, .. } = self;
-        let (store, end) = (Arc::new(self.store.held_by(&term.worker.id)), &term.end);
+        let (store, end) = (self.store.held_by(&term.worker.id), &term.end);
         let target = Target { adopt: adopts, ..self.target.clone() };
         let environment = target.home.environment.clone();
         let (for_branch, for_pulls) = (repository.second_handle()?, repository.second_handle()?);
@@ -88,7 +88,8 @@ async fn watch_for_overdue(store: &Store) {
     let mut was_behind = false;
     loop {
         sleep(OVERDUE_REVIEW).await;
-        let review = async { store.review_results(Timestamp::now()).await.and(store.load(Timestamp::now()).await) };
+        let review =
+            async { store.catch_up_with_clock(Timestamp::now()).await.and(store.load(Timestamp::now()).await) };
         match review.await {
             Err(error) => tracing::error!("{error}"),
             Ok(load) => match (std::mem::replace(&mut was_behind, load.late_tasks > 0), load.late_tasks) {
@@ -115,7 +116,7 @@ async fn expire_details(store: &Store, keep: Duration) {
 
 /// Apart from the reconciler, so that a slow datastore holds up no commit.
 async fn watch_for_missing_names(
-    store: Arc<Store>,
+    store: Store,
     datastores: Arc<Datastores>,
     interval: Duration,
     stop: CancellationToken,
@@ -123,7 +124,7 @@ async fn watch_for_missing_names(
     let look = async || -> Result<usize, StoreError> {
         let deployment = store.deployment().await?;
         let found = drift::missing_names(&deployment, &datastores, &stop).await;
-        let unchecked: Vec<&str> = found.unchecked.iter().map(|task| task.name.as_str()).collect();
+        let unchecked = found.unchecked.iter().map(|task| task.name.as_str()).collect();
         store.note_missing(deployment.serial, &found.drift, &unchecked, Timestamp::now()).await?;
         Ok(deployment.tasks.len())
     };

@@ -40,7 +40,7 @@ pub struct Controller {
     pub heals: bool,
     pub keep_details: Duration,
     pub target: Target,
-    pub store: Arc<Store>,
+    pub store: Store,
     pub access: Access,
     pub posting: Posting,
     /// Where people reach the pages, without a closing `/`.

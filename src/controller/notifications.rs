@@ -22,7 +22,7 @@ const GIVE_UP_AFTER: SignedDuration = SignedDuration::from_hours(7 * 24);
 const _: () = assert!(notifier::TIMEOUT.as_secs() < SENDING_LEASE.as_secs().unsigned_abs());
 
 pub struct Courier {
-    pub store: Arc<Store>,
+    pub store: Store,
     pub secrets: Secrets,
     pub environment: Option<String>,
     pub links: Links,
@@ -45,8 +45,10 @@ impl Courier {
     /// The store's lease keeps a Notifier to one attempt at a time.
     async fn start_due(self: &Arc<Self>, sending: &mut JoinSet<()>) -> Result<(), StoreError> {
         self.store.remind(Timestamp::now()).await?;
-        for (name, notifier) in &self.store.deployment().await?.notifiers {
-            if let Some(batch) = self.store.claim_batch(name, Timestamp::now()).await? {
+        for name in self.store.notifiers_owed().await? {
+            if let Some(notifier) = self.store.deployment().await?.notifiers.get(&name)
+                && let Some(batch) = self.store.claim_batch(&name, Timestamp::now()).await?
+            {
                 sending.spawn(self.clone().attempt(notifier.clone(), batch));
             }
         }

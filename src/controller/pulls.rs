@@ -38,7 +38,7 @@ pub struct Pulls {
 
 /// What the loop shares with its previews.
 struct Reporter {
-    store: Arc<Store>,
+    store: Store,
     access: Access,
     style: CommentStyle,
     turns: Semaphore,
@@ -58,9 +58,19 @@ struct Case {
     basis: String,
 }
 
+/// How far a report has come.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// Nothing is left to do until its basis changes.
+    Final,
+    Interim,
+    /// Interim, and the comment is left as it is.
+    StatusesOnly,
+}
+
 pub struct Setting {
     pub target: Target,
-    pub store: Arc<Store>,
+    pub store: Store,
     pub access: Access,
     pub style: CommentStyle,
 }
@@ -148,31 +158,36 @@ impl Pulls {
                 if *failures > QUIET_FAILURES {
                     let unknown =
                         Assessment::Unknown("Its commits could not be fetched or merged: see the controller's log");
-                    reporter.report(&case, &unknown, false, true).await?;
+                    reporter.report(&case, &unknown, Stage::Interim).await?;
                 }
                 return Err(error);
             }
         };
         match rehearsal {
-            None => reporter.report(&case, &assessment, true, true).await?,
+            None => reporter.report(&case, &assessment, Stage::Final).await?,
             Some(rehearsal) if rehearsal.is_instant() => {
                 reporter.preview(&case, assessment, rehearsal, &reporter.stop).await?
             }
             Some(rehearsal) => {
                 // When only the base has moved, the comment may well come out the same, so it waits for the preview.
-                reporter.report(&case, &assessment, false, is_new).await?;
-                let (number, basis, cancel) = (case.pull.number, case.basis.clone(), reporter.stop.child_token());
-                let cancelled = cancel.clone();
-                let task = tokio::spawn(async move {
-                    let _turn = cancelled.run_until_cancelled(reporter.turns.acquire()).await;
-                    if let Err(error) = reporter.preview(&case, assessment, rehearsal, &cancelled).await {
-                        tracing::error!("pull request {number} will be previewed again: {error}");
-                    }
-                });
-                self.previews.insert(number, Previewing { basis, cancel, task });
+                reporter.report(&case, &assessment, if is_new { Stage::Interim } else { Stage::StatusesOnly }).await?;
+                self.start_preview(case, assessment, rehearsal);
             }
         }
         Ok(())
+    }
+
+    fn start_preview(&mut self, case: Case, assessment: Assessment, rehearsal: Rehearsal) {
+        let reporter = self.reporter.clone();
+        let (number, basis, cancel) = (case.pull.number, case.basis.clone(), reporter.stop.child_token());
+        let cancelled = cancel.clone();
+        let task = tokio::spawn(async move {
+            let _turn = cancelled.run_until_cancelled(reporter.turns.acquire()).await;
+            if let Err(error) = reporter.preview(&case, assessment, rehearsal, &cancelled).await {
+                tracing::error!("pull request {number} will be previewed again: {error}");
+            }
+        });
+        self.previews.insert(number, Previewing { basis, cancel, task });
     }
 
     /// Waits, so that its queries are stopped and nothing that it reports can come after what replaces it.
@@ -194,7 +209,7 @@ impl Reporter {
     ) -> Result<(), StoreError> {
         let tasks = rehearsal.run(&self.store, self.access.clone(), cancel).await?;
         if self.stop.is_cancelled() {
-            return self.report(case, &assessment.with_preview(Preview::Interrupted), false, true).await;
+            return self.report(case, &assessment.with_preview(Preview::Interrupted), Stage::Interim).await;
         } else if cancel.is_cancelled() {
             return Ok(());
         }
@@ -203,23 +218,17 @@ impl Reporter {
             let (number, message) = (case.pull.number, result.message.as_deref().unwrap_or_default());
             tracing::warn!("pull request {number}: {task}, {:?}: {message:?}", result.name);
         }
-        self.report(case, &assessment.with_preview(Preview::Done(tasks)), true, true).await
+        self.report(case, &assessment.with_preview(Preview::Done(tasks)), Stage::Final).await
     }
 
-    async fn report(
-        &self,
-        case: &Case,
-        assessment: &Assessment,
-        is_final: bool,
-        comments: bool,
-    ) -> Result<(), StoreError> {
+    async fn report(&self, case: &Case, assessment: &Assessment, stage: Stage) -> Result<(), StoreError> {
         let Case { pull, basis } = case;
-        let comment = comments.then(|| self.style.draw(&pull.head, assessment));
+        let comment = (stage != Stage::StatusesOnly).then(|| self.style.draw(&pull.head, assessment));
         let report = PullReport {
             number: pull.number,
             head: &pull.head,
             branch: pull.branch.as_deref(),
-            basis: is_final.then_some(basis),
+            basis: (stage == Stage::Final).then_some(basis),
             statuses: &assessment.statuses(),
             comment: comment.as_deref(),
             starts_comment: assessment.has_news(),

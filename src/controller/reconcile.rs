@@ -14,6 +14,7 @@ use super::rest_after;
 use crate::definition::spelling;
 use crate::operation::Error;
 use crate::operation::deploy::{Desired, Followed, Target};
+use crate::plan::Deployed;
 use crate::source::Commit;
 use crate::store::Store;
 use crate::words::count;
@@ -26,7 +27,7 @@ pub struct Reconciler {
     git: Git,
     branch: Arc<OnceLock<String>>,
     target: Target,
-    store: Arc<Store>,
+    store: Store,
     heals: bool,
     announce: watch::Sender<Option<Base>>,
     /// The commit that was last published or rejected, and the store's serial then.
@@ -41,7 +42,7 @@ impl Reconciler {
         git: Git,
         branch: Arc<OnceLock<String>>,
         target: Target,
-        store: Arc<Store>,
+        store: Store,
         heals: bool,
         announce: watch::Sender<Option<Base>>,
     ) -> Self {
@@ -92,7 +93,7 @@ impl Reconciler {
             && self.store.commits().await?.contains(&desired.commit.id)
         {
             let started = Instant::now();
-            self.follow(&desired, &head).await?;
+            self.follow(&desired, self.target.deployed(Some(&self.store)).await?, &head).await?;
             self.next_audit =
                 Instant::now() + rest_after(started, desired.definitions.all().len(), AUDIT_REST_PER_TASK);
         }
@@ -123,22 +124,22 @@ impl Reconciler {
     }
 
     async fn publish(&mut self, commit: Commit) -> Result<i64, Error> {
+        let deployed = self.target.deployed(Some(&self.store)).await?;
         let desired = match self.last_good.clone().filter(|desired| desired.commit == commit) {
             Some(desired) => desired,
             None => {
-                let (target, known) =
-                    (self.target.clone(), self.store.known_files(&self.store.deployed().await?).await?);
+                let (target, known) = (self.target.clone(), self.store.known_files(&deployed).await?);
                 let mut desired = self.git.with(move |repository| target.read(repository, commit, &known)).await?;
                 desired.definitions.forget_positions();
                 Arc::new(desired)
             }
         };
-        self.follow(&desired, &desired.commit.id).await
+        self.follow(&desired, deployed, &desired.commit.id).await
     }
 
     /// Returns the store's serial afterwards.
-    async fn follow(&mut self, desired: &Arc<Desired>, head: &str) -> Result<i64, Error> {
-        let followed = self.target.follow(desired, head, &self.store, self.heals).await?;
+    async fn follow(&mut self, desired: &Arc<Desired>, deployed: Deployed, head: &str) -> Result<i64, Error> {
+        let followed = self.target.follow(desired, deployed, head, &self.store, self.heals).await?;
         let is_new = self.last_good.replace(desired.clone()).is_none_or(|last| last.commit != desired.commit);
         let plan = match followed {
             Followed::Published(plan) => plan,

@@ -3,8 +3,9 @@
 use serde_json::Value as Json;
 use tokio_util::sync::CancellationToken;
 
+use super::agenda::Agenda;
 use super::inputs::{Inputs, Selection};
-use super::local::{Agenda, try_live};
+use super::local::try_live;
 use super::suggest::{Subject, Survey};
 use super::{Error, valid};
 use crate::datastore::{Access, Typed};

@@ -1,7 +1,6 @@
 //! What `demo` adds to the starter: a month of real runs, a change of version, and a review that waits.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use tokio_util::sync::CancellationToken;
@@ -35,7 +34,7 @@ pub async fn make_history(
     folder: &Path,
     repository: &Repository,
     target: &Target,
-    store: &Arc<Store>,
+    store: &Store,
     access: &Access,
     stop: &CancellationToken,
 ) -> Result<(), Error> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::{Error, valid};
-use crate::definition::load::{self, Definitions, Known};
+use crate::definition::load::{self, Definitions, Files, Known, Loaded};
 use crate::definition::{Diagnostic, Key};
 use crate::plan::drift::{self, Drift};
 use crate::plan::{Deployed, Plan, plan};
@@ -75,11 +75,17 @@ impl Target {
     }
 
     pub fn read(&self, repository: &Repository, commit: Commit, known: &Known) -> Result<Desired, Error> {
-        let Some(loaded) = known.load(repository.files(&commit, known)?, &self.load_options()) else {
-            return self.read(repository, commit, &Known::default());
-        };
-        let (definitions, validation) = valid(loaded)?;
+        let (definitions, validation) = valid(self.load(known, |known| repository.files(&commit, known))?)?;
         Ok(Desired { commit, definitions, warnings: validation.diagnostics })
+    }
+
+    /// Loads `files` without those that are known, or all of them if that leaves any doubt.
+    pub(super) fn load<E>(&self, known: &Known, files: impl Fn(&Known) -> Result<Files, E>) -> Result<Loaded, E> {
+        let options = self.load_options();
+        match known.load(files(known)?, &options) {
+            Some(loaded) => Ok(loaded),
+            None => Ok(load::load(files(&Known::default())?, &options)),
+        }
     }
 
     pub async fn check_store(&self, store: &Store) -> Result<(), Error> {
@@ -133,9 +139,16 @@ impl Target {
     }
 
     /// Publishes the last valid commit of a controller's branch, which is at `head`. Once that is done, only healing can be left to do.
-    pub async fn follow(&self, desired: &Desired, head: &str, store: &Store, heals: bool) -> Result<Followed, Error> {
-        let was_published = store.commits().await?.contains(&desired.commit.id);
-        let plan = self.plan(desired, self.deployed(Some(store)).await?)?;
+    pub async fn follow(
+        &self,
+        desired: &Desired,
+        deployed: Deployed,
+        head: &str,
+        store: &Store,
+        heals: bool,
+    ) -> Result<Followed, Error> {
+        let was_published = deployed.has_published(&desired.commit.id);
+        let plan = self.plan(desired, deployed)?;
         if !heals && was_published && !plan.healed.is_empty() {
             store.note_unhealed(&desired.commit.id, desired.commit.id == head, &plan.healed, Timestamp::now()).await?;
             return Ok(Followed::Unhealed { serial: plan.serial });
@@ -150,8 +163,7 @@ impl Target {
             definitions: &desired.definitions,
             home: &self.home,
             adopt: self.adopt,
-            is_followed: head.is_some(),
-            is_head: head.is_none_or(|head| head == desired.commit.id),
+            branch_head: head,
             commit: &desired.commit.id,
             author: &desired.commit.author,
             results_commit: &desired.commit.last_touch,

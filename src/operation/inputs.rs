@@ -35,6 +35,11 @@ impl Selection {
         is_chosen && (self.owners.is_empty() || self.owners.iter().any(|wanted| Some(wanted.as_str()) == owner))
     }
 
+    /// Whether it could take a task of which only the name is known.
+    pub(super) fn might_take(&self, name: &str) -> bool {
+        self.tasks.is_empty() || !self.tags.is_empty() || self.tasks.iter().any(|task| task == name)
+    }
+
     /// A name, tag or owner that fits no task is an error, since a slip in it would leave checks out unnoticed.
     pub fn pick<'a>(&self, tasks: &[(&'a Arc<Task>, Option<&str>)]) -> Result<Vec<&'a Arc<Task>>, Error> {
         let names = || tasks.iter().map(|(task, _)| task.name());

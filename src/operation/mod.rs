@@ -1,6 +1,6 @@
 //! What users can have done. Every entry point calls these, and draws the values that they return.
 
-pub mod anomalies;
+pub mod agenda;
 pub mod ask;
 mod backtest;
 pub mod calls;
@@ -13,11 +13,11 @@ pub mod inputs;
 pub mod local;
 pub mod names;
 pub mod notifiers;
-pub mod overrides;
+mod overrides;
 pub mod preview;
 pub mod project;
 pub mod pull;
-pub mod review;
+mod review;
 pub mod starter;
 pub mod suggest;
 pub mod trigger;

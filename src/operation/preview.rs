@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::future::join;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use super::agenda::{Agenda, cancel_after};
 use super::backtest::backtests;
-use super::inputs::{Inputs, job};
-use crate::check;
+use super::inputs::Inputs;
 use crate::datastore::{Access, Datastores};
 use crate::definition::load::Definitions;
-use crate::definition::{Family, Resource, Resources, Task};
+use crate::definition::{Family, Resources, Task};
 use crate::outcome::{Request, Run, Trigger};
 use crate::plan::assessment::{CheckPreview, TaskPreview};
 use crate::plan::checks::Checks;
@@ -22,7 +22,6 @@ use crate::store::{Deployment, Store, StoreError};
 
 /// A pull request sets its own time-outs, so they are not what ends a preview.
 const LONGEST: Duration = Duration::from_secs(300);
-pub(super) const MOST_CONNECTIONS: u32 = 2;
 
 type Tasks = BTreeMap<String, Arc<Task>>;
 
@@ -82,17 +81,11 @@ impl Rehearsal {
         cancel: &CancellationToken,
     ) -> Result<Vec<TaskPreview>, StoreError> {
         let (datastores, limit, now) = (Datastores::new(access), cancel.child_token(), Timestamp::now());
-        let resources = narrowed(&self.deployment.resources, MOST_CONNECTIONS);
-        let side = |tasks| run_in_order(tasks, &resources, &datastores, now, &limit);
-        let out_of_time = async {
-            tokio::time::sleep(LONGEST).await;
-            limit.cancel();
-            std::future::pending().await
+        let side = |tasks: Tasks| {
+            let runs = tasks.into_values().map(|task| (task, Request::new(Trigger::Manual, now))).collect();
+            Agenda::of(runs, &self.deployment.resources).into_trial().run_on(&datastores, None, &limit, || {})
         };
-        let (after, before) = tokio::select! {
-            both = async { tokio::join!(side(self.after), side(self.before)) } => both,
-            never = out_of_time => never,
-        };
+        let (after, before) = cancel_after(LONGEST, &limit, join(side(self.after), side(self.before))).await;
         datastores.close().await;
 
         let mut previews = Vec::new();
@@ -158,52 +151,9 @@ fn needed_by<'a>(
         if Inputs::default().requests(&[task], deployed, Timestamp::now()).is_err() {
             return Err(format!("`{}` needs a `--var`", task.name()));
         }
-        let mut once = Task::clone(task);
-        once.settings.retries = 0;
-        if needed.insert(task.name().to_owned(), Arc::new(once)).is_none() {
+        if needed.insert(task.name().to_owned(), task.clone()).is_none() {
             waiting.extend(task.upstream(deployed).iter().filter_map(|source| named(source)));
         }
     }
     Ok(needed)
-}
-
-/// The same Resources with fewer connections, for work beside the scheduled runs.
-pub(super) fn narrowed(resources: &Resources, most_connections: u32) -> Arc<Resources> {
-    let narrow = |(name, resource): (&String, &Arc<Resource>)| {
-        let mut resource = Resource::clone(resource);
-        resource.spec.max_connections = resource.spec.max_connections.min(most_connections);
-        (name.clone(), Arc::new(resource))
-    };
-    Arc::new(resources.iter().map(narrow).collect())
-}
-
-/// Each task runs after those whose exports it reads.
-async fn run_in_order(
-    mut waiting: Tasks,
-    resources: &Arc<Resources>,
-    datastores: &Datastores,
-    now: Timestamp,
-    cancel: &CancellationToken,
-) -> BTreeMap<String, Run> {
-    let mut runs = BTreeMap::<String, Run>::new();
-    loop {
-        let ready = |task: &Arc<Task>| {
-            let sources = task.upstream(resources).into_iter();
-            let exports = sources.map(|source| runs.get(&source).map(|run| (source, Ok(run.result.exported()))));
-            Some(job(
-                Run::new(task, Request::new(Trigger::Manual, now)),
-                task,
-                resources,
-                exports.collect::<Option<_>>()?,
-            ))
-        };
-        let jobs: Vec<_> = waiting.values().filter_map(ready).collect();
-        if jobs.is_empty() {
-            return runs;
-        }
-        for run in check::run_together(jobs, datastores, cancel).collect::<Vec<_>>().await {
-            waiting.remove(&run.task);
-            runs.insert(run.task.clone(), run);
-        }
-    }
 }

@@ -12,7 +12,7 @@ use crate::forge::PullRequest;
 use crate::plan::access::{Asker, SavedForm};
 use crate::plan::assessment::{Assessment, Preview};
 use crate::plan::{Deployed, access, plan};
-use crate::source::{Merge, Repository};
+use crate::source::{Merge, Repository, SourceError};
 use crate::store::{Deployment, Store};
 
 pub(super) const DAMAGED: &str = "A deployed version is damaged, so nothing can be held against it";
@@ -41,27 +41,20 @@ impl Baseline {
         pull: &PullRequest,
         saved: Option<&SavedForm>,
     ) -> Result<(Assessment, Option<Rehearsal>), Error> {
-        let merged = self.load_merge(repository, base, pull, &self.known)?.map_err(Assessment::Refused);
-        Ok(merged.and_then(|loaded| self.try_assess(pull, saved, loaded)).unwrap_or_else(|ended| (ended, None)))
-    }
-
-    /// The definitions after the merge, or why there can be none.
-    fn load_merge(
-        &self,
-        repository: &Repository,
-        base: &str,
-        pull: &PullRequest,
-        known: &Known,
-    ) -> Result<Result<Loaded, String>, Error> {
-        Ok(match repository.merge(base, &pull.head, &pull.reference, known)? {
-            Merge::Clean(files) => match known.load(files, &self.target.load_options()) {
-                Some(loaded) => Ok(loaded),
-                None => return self.load_merge(repository, base, pull, &Known::default()),
-            },
-            Merge::TooLarge(why) => Err(format!("It is too large to be checked: {why}")),
-            Merge::Conflict(paths) => {
-                Err(format!("It has a conflict with the base branch, in {}", paths.iter().take(20).join(", ")))
-            }
+        // Without files, there is either an assessment of why, or a fault.
+        let merge = |known: &Known| {
+            let why = match repository.merge(base, &pull.head, &pull.reference, known).map_err(Err)? {
+                Merge::Clean(files) => return Ok(files),
+                Merge::TooLarge(why) => format!("It is too large to be checked: {why}"),
+                Merge::Conflict(paths) => {
+                    format!("It has a conflict with the base branch, in {}", paths.iter().take(20).join(", "))
+                }
+            };
+            Err(Ok::<_, SourceError>(Assessment::Refused(why)))
+        };
+        Ok(match self.target.load(&self.known, merge) {
+            Ok(loaded) => self.try_assess(pull, saved, loaded).unwrap_or_else(|ended| (ended, None)),
+            Err(unmerged) => (unmerged?, None),
         })
     }
 

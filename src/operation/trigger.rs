@@ -17,8 +17,12 @@ use crate::store::{Store, WorkerId};
 /// Queues a run of each selected task, and returns their ids.
 pub async fn enqueue(store: &Store, selection: &Selection, inputs: &Inputs) -> Result<Vec<i64>, Error> {
     let now = Timestamp::now();
-    let (deployment, rows) = (store.deployment().await?, store.tasks(None, now).await?);
-    let owned = rows.iter().filter_map(|row| Some((&deployment.tasks.get(&row.name)?.task, Some(row.owner.as_str()))));
+    let deployment = store.deployment().await?;
+    // Its tags and owner are unknown, and the others passing must not stand for it.
+    if let Some(name) = deployment.damaged_tasks.iter().find(|name| selection.might_take(name)) {
+        return Err(Error::Environment(format!("`{name}` is damaged in the state store: `tallyline apply` heals it")));
+    }
+    let owned = deployment.tasks.values().map(|published| (&published.task, Some(published.owner.as_str())));
     let tasks = selection.pick(&owned.collect::<Vec<_>>())?;
     let requests = inputs.requests(&tasks, &deployment.resources, now)?;
     let runs = tasks.iter().zip(requests).map(|(task, request)| {
@@ -31,7 +35,7 @@ pub async fn enqueue(store: &Store, selection: &Selection, inputs: &Inputs) -> R
 
 /// Waits for queued runs. A live controller executes them; while there is none, this process does.
 pub async fn wait(
-    store: &Arc<Store>,
+    store: &Store,
     ids: &[i64],
     access: Access,
     cancel: &CancellationToken,

@@ -30,7 +30,7 @@ pub struct Lifting {
 }
 
 /// The tasks that a mute covers, those published later included.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", tag = "scope", content = "name")]
 pub enum Target {
     Task(String),
@@ -39,12 +39,11 @@ pub enum Target {
 }
 
 impl Target {
-    pub fn covers(&self, task: &Task) -> bool {
-        match self {
-            Self::Task(name) => task.name() == name,
-            Self::Tag(tag) => task.metadata.tags.contains(tag),
-            Self::Resource(name) => task.resource_names().contains(name.as_str()),
-        }
+    /// Every target that covers a task.
+    pub fn covering(task: &Task) -> impl Iterator<Item = Self> {
+        let resources = task.resource_names().into_iter().map(|name| Self::Resource(name.to_owned()));
+        let tags = task.metadata.tags.iter().cloned().map(Self::Tag);
+        [Self::Task(task.name().to_owned())].into_iter().chain(tags).chain(resources)
     }
 }
 

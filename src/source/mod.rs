@@ -4,6 +4,7 @@ pub mod folder;
 mod git;
 mod merge;
 mod remote;
+mod scratch;
 mod selection;
 mod tree;
 mod watch;

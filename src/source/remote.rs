@@ -6,9 +6,9 @@ use std::sync::{Arc, Once};
 
 use git2::{AutotagOption, Cred, CredentialType, Direction, ErrorClass, ErrorCode, FetchOptions, FetchPrune};
 use git2::{ProxyOptions, RemoteCallbacks, RemoteRedirect};
-use tempfile::TempDir;
 
 use super::SourceError;
+use super::scratch::Scratch;
 use crate::definition::secret::MASK;
 
 const CONNECT_MILLISECONDS: i32 = 15_000;
@@ -69,7 +69,7 @@ pub struct Remote {
     url: String,
     pub credentials: Credentials,
     /// A copy that starts empty can't hold a lock or half a pack from a crash.
-    _copy: Arc<TempDir>,
+    _copy: Arc<Scratch>,
 }
 
 impl Remote {
@@ -86,7 +86,7 @@ impl Remote {
             let _ = git2::opts::set_server_timeout_in_milliseconds(SILENCE_MILLISECONDS);
             libgit2_sys::git_libgit2_opts(libgit2_sys::GIT_OPT_SET_PACK_MAX_OBJECT_SIZE as _, LARGEST_OBJECT);
         });
-        let copy = TempDir::with_prefix("tallyline-")
+        let copy = Scratch::new_in(&std::env::temp_dir())
             .map_err(|cause| SourceError::Unreadable { path: "a temporary folder".into(), cause })?;
         let git = git2::Repository::init_bare(copy.path())?;
         Ok((Self { url: url.to_owned(), credentials, _copy: Arc::new(copy) }, git))
@@ -206,7 +206,7 @@ mod tests {
 
     #[test]
     fn a_fetch_past_its_allowance_is_stopped_and_keeps_nothing() {
-        let (origin, mut random) = (TempDir::new().unwrap(), fastrand::Rng::with_seed(1));
+        let (origin, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
         let noise: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(3 << 19).collect();
         std::fs::write(origin.path().join("noise"), noise).unwrap();
         crate::source::commit_files(origin.path(), &["noise"], "Add noise").unwrap();

@@ -1,78 +1,89 @@
-//! Keeps what each Notifier has been told, and puts the rest in the outbox, in the transaction of its cause.
+//! Keeps what each Notifier has been told, and puts the rest in the outbox, in the transaction of its cause. One outage
+//! can trouble thousands of tasks, so each step takes them all at once.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use jiff::Timestamp;
-use sqlx::{query, query_as, query_scalar};
+use sqlx::query_scalar;
 
-use super::bulk::cells;
-use super::{Deployment, Link, Published, Store, StoreError, Write, anomalies, mutes, notices, read_all};
+use super::bulk::{cells, column};
+use super::{Deployment, Link, Published, Store, StoreError, Write, anomalies, mutes, notices};
 use crate::definition::{Kind, Policy};
 use crate::outcome::Run;
 use crate::outcome::alert::{Alert, Problem, Situation, has_passed};
+use crate::outcome::mute::Target;
+use crate::outcome::review::Review;
+
+/// A task whose alerts are to be brought up to date, and the run that they are to rest on.
+struct Case<'a> {
+    published: &'a Published,
+    run: &'a Run,
+    is_new_run: bool,
+}
 
 impl Store {
     /// Puts in the outbox what the clock has made due: reminders, and what has outlasted a mute.
     pub async fn remind(&self, now: Timestamp) -> Result<(), StoreError> {
-        let sql = "SELECT task FROM alerts WHERE due_at <= $1";
+        let sql = "SELECT DISTINCT task FROM alerts WHERE due_at <= $1";
         let due: Vec<String> = query_scalar(sql).bind(now.as_millisecond()).fetch_all(&mut self.read().await?).await?;
         if due.is_empty() {
             return Ok(());
         }
         let mut write = self.write().await?;
-        for task in BTreeSet::from_iter(due) {
-            look_again(&mut write, &task, now).await?;
-        }
+        look_again(&mut write, due, now).await?;
         write.commit().await
     }
 }
 
-/// Takes in runs that count. Most are passes with nothing to end and nobody to tell, and those cost one query together.
+/// Takes in runs of different tasks that count: first their anomalies, and then what is to be sent about them.
 pub(super) async fn take_in(write: &mut Write<'_>, runs: &[&Run], now: Timestamp) -> Result<(), StoreError> {
     let deployment = write.deployment().await?;
-    let sql = "SELECT v.column1 FROM ({rows}) AS v WHERE EXISTS (SELECT 1 FROM alerts WHERE task = v.column1) \
-               OR EXISTS (SELECT 1 FROM anomalies WHERE task = v.column1 AND lasts = 1)";
-    let tasks = runs.iter().map(|run| cells![run.task.as_str()]).collect();
-    let troubled: BTreeSet<String> = write.bulk(sql, &[], tasks).await?.into_iter().map(|(task,)| task).collect();
-    for run in runs {
-        let Some(published) = active(&deployment, &run.task) else { continue };
+    let mut runs: Vec<_> = runs.iter().filter_map(|run| Some((active(&deployment, &run.task)?, *run))).collect();
+    anomalies::take_in(write, &runs, now).await?;
+
+    // Most are passes with nothing to end and nobody to tell.
+    let alerted = among_alerted(write, runs.iter().map(|(_, run)| run.task.as_str()).collect()).await?;
+    runs.retain(|(published, run)| {
         let is_plain_pass = has_passed(run) && run.period.is_none() && run.kind != Kind::Checklist;
-        let wants_passes = served(&deployment, published).iter().any(|(_, policy)| policy.notify_on_success);
-        if !is_plain_pass || wants_passes || troubled.contains(&run.task) {
-            take_in_one(write, &deployment, published, run, now).await?;
-        }
-    }
-    Ok(())
+        let has_news = |(_, policy): &(_, &Policy)| !is_plain_pass || policy.notify_on_success;
+        alerted.contains(&run.task) || served(&deployment, published).iter().any(has_news)
+    });
+    // An earlier period that is rerun, or an earlier run that is approved, is no recovery from what the latest run met.
+    let sql = "SELECT document FROM ({rows}) AS v JOIN tasks ON name = v.column1 JOIN runs ON id = latest_run \
+               WHERE id <> v.column2";
+    let passes =
+        runs.iter().filter(|(_, run)| has_passed(run)).map(|(_, run)| cells![run.task.as_str(), run.id]).collect();
+    let later: Vec<Run> = write.documents(sql, passes).await?;
+    let later: HashMap<&str, &Run> = later.iter().filter(|run| !has_passed(run)).map(|run| (&*run.task, run)).collect();
+    let cases = runs.into_iter().map(|(published, run)| match later.get(&*run.task) {
+        Some(later) => Case { published, run: later, is_new_run: false },
+        None => Case { published, run, is_new_run: true },
+    });
+    update(write, &deployment, cases.collect(), now).await
 }
 
-/// First a run's anomalies, and then what is to be sent about them.
-async fn take_in_one(
+/// Updates tasks' alerts after something other than a run has changed.
+pub(super) async fn look_again(
     write: &mut Write<'_>,
-    deployment: &Deployment,
-    published: &Published,
-    run: &Run,
+    mut tasks: Vec<String>,
     now: Timestamp,
 ) -> Result<(), StoreError> {
-    anomalies::take_in(write, run, published, now).await?;
-    // An earlier period that is rerun, or an earlier run that is approved, is no recovery from what the latest run met.
-    if has_passed(run) && !deployment.notifiers.is_empty() {
-        let sql = "SELECT document FROM runs WHERE id = (SELECT latest_run FROM tasks WHERE name = $1) AND id <> $2";
-        let latest = read_all(query_scalar(sql).bind(&run.task).bind(run.id).fetch_all(&mut **write).await?)?.pop();
-        if let Some(latest) = latest.filter(|latest| !has_passed(latest)) {
-            return update(write, deployment, published, &latest, false, now).await;
-        }
-    }
-    update(write, deployment, published, run, true, now).await
+    let deployment = write.deployment().await?;
+    let gone = column(tasks.extract_if(.., |task| active(&deployment, task).is_none()));
+    write.write_all("DELETE FROM alerts WHERE task IN ({rows})", &[], gone).await?;
+    let sql =
+        "SELECT document FROM ({rows}) AS v JOIN runs ON id = (SELECT MAX(run) FROM alerts WHERE task = v.column1)";
+    let mut runs: Vec<Run> = write.documents(sql, column(tasks)).await?;
+    runs.sort_unstable_by(|a, b| a.task.cmp(&b.task));
+    let case = |run| Some(Case { run, published: active(&deployment, &run.task)?, is_new_run: false });
+    update(write, &deployment, runs.iter().filter_map(case).collect(), now).await
 }
 
-/// Updates a task's alerts after something other than a run has changed.
-pub(super) async fn look_again(write: &mut Write<'_>, task: &str, now: Timestamp) -> Result<(), StoreError> {
-    let Some(run) = basis(write, task).await? else { return Ok(()) };
-    let deployment = write.deployment().await?;
-    match active(&deployment, task) {
-        Some(published) => update(write, &deployment, published, &run, false, now).await,
-        None => take(write, task).await.map(drop),
-    }
+/// Those of these tasks that have an alert.
+async fn among_alerted(connection: &mut Link, tasks: Vec<&str>) -> Result<HashSet<String>, StoreError> {
+    let sql = "SELECT task FROM alerts WHERE task IN ({rows})";
+    Ok(connection.bulk(sql, &[], column(tasks)).await?.into_iter().map(|(task,)| task).collect())
 }
 
 fn active<'a>(deployment: &'a Deployment, task: &str) -> Option<&'a Published> {
@@ -87,61 +98,56 @@ fn served<'a>(
     deployment.notifiers.iter().filter_map(|(name, it)| Some((name, it.policy_for(task, owner)?))).collect()
 }
 
-/// The run that a task's alerts rest on, if it has any.
-async fn basis(connection: &mut Link, task: &str) -> Result<Option<Run>, StoreError> {
-    let sql = "SELECT document FROM runs WHERE id = (SELECT MAX(run) FROM alerts WHERE task = $1)";
-    Ok(read_all(query_scalar(sql).bind(task).fetch_all(connection).await?)?.pop())
-}
-
-/// Removes a task's alerts, and returns them by Notifier.
-async fn take(write: &mut Link, task: &str) -> Result<HashMap<String, Alert>, StoreError> {
-    let sql = "DELETE FROM alerts WHERE task = $1 RETURNING notifier, document";
-    let rows: Vec<(String, String)> = query_as(sql).bind(task).fetch_all(write).await?;
-    rows.into_iter().map(|(notifier, document)| Ok((notifier, serde_json::from_str(&document)?))).collect()
-}
-
 async fn update(
     write: &mut Link,
     deployment: &Deployment,
-    published: &Published,
-    run: &Run,
-    is_new_run: bool,
+    cases: Vec<Case<'_>>,
     now: Timestamp,
 ) -> Result<(), StoreError> {
-    let Published { task, owner, .. } = published;
-    let mut alerts = take(write, task.name()).await?;
-    let served = served(deployment, published);
-    if served.is_empty() {
+    if cases.is_empty() {
         return Ok(());
     }
-    let (open, muted_until) = (open_problems(write, run).await?, mutes::until(write, task, now).await?);
-    let situation = Situation { run, is_new_run, owner, open, muted_until };
-    for (notifier, policy) in served {
-        let mut alert = alerts.remove(notifier).unwrap_or_default();
-        if let Some(notice) = alert.update(&situation, policy, now) {
-            notices::add(write, notifier, &notice, now).await?;
-        }
-        if alert != Alert::default() {
-            query("INSERT INTO alerts VALUES ($1, $2, $3, $4, $5)")
-                .bind(task.name())
-                .bind(notifier)
-                .bind(run.id)
-                .bind(alert.due_at.map(|due| due.as_millisecond()))
-                .bind(serde_json::to_string(&alert)?)
-                .execute(&mut *write)
-                .await?;
+    let tasks: Vec<&str> = cases.iter().map(|case| case.run.task.as_str()).collect();
+    let mut alerts =
+        read(write, "DELETE FROM alerts WHERE task IN ({rows}) RETURNING task, notifier, document", &tasks).await?;
+    let mut problems = open_problems(write, &tasks).await?;
+    // Of a target's mutes, the last to end comes last.
+    let mutes: HashMap<Target, Timestamp> =
+        mutes::in_force(write, now).await?.into_iter().map(|(_, mute)| (mute.target, mute.until)).collect();
+    let (mut news, mut rows) = (Vec::new(), Vec::new());
+    for Case { published, run, is_new_run } in cases {
+        let muted_until = Target::covering(&published.task).filter_map(|target| mutes.get(&target).copied()).max();
+        let open = problems.remove(&run.task).unwrap_or_default();
+        let situation = Situation { run, is_new_run, owner: &published.owner, open, muted_until };
+        for (notifier, policy) in served(deployment, published) {
+            let mut alert = alerts.remove(&(run.task.clone(), notifier.clone())).unwrap_or_default();
+            news.extend(alert.update(&situation, policy, now).map(|notice| (notifier.as_str(), notice)));
+            if alert != Alert::default() {
+                let due_at = alert.due_at.map(|due| due.as_millisecond());
+                rows.push(cells![run.task.as_str(), notifier.as_str(), run.id, due_at, serde_json::to_string(&alert)?]);
+            }
         }
     }
-    Ok(())
+    write.write_all("INSERT INTO alerts {rows}", &[], rows).await?;
+    notices::add(write, news, now).await
 }
 
-async fn open_problems(connection: &mut Link, run: &Run) -> Result<Vec<Problem>, StoreError> {
-    let mut problems = Vec::new();
-    if run.kind == Kind::Checklist {
-        let sql = "SELECT document FROM reviews WHERE task = $1 AND deadline IS NOT NULL ORDER BY id DESC";
-        let reviews = read_all(query_scalar(sql).bind(&run.task).fetch_all(&mut *connection).await?)?;
-        problems.extend(reviews.iter().map(Problem::of_review));
-    }
-    problems.extend(anomalies::open(connection, &run.task).await?.into_iter().map(Problem::of_anomaly));
-    Ok(problems)
+/// The alerts that `sql` gives for these tasks, by task and Notifier.
+async fn read(
+    connection: &mut Link,
+    sql: &str,
+    tasks: &[&str],
+) -> Result<HashMap<(String, String), Alert>, StoreError> {
+    let rows: Vec<(String, String, String)> = connection.bulk(sql, &[], column(tasks.iter().copied())).await?;
+    rows.into_iter().map(|(task, notifier, alert)| Ok(((task, notifier), serde_json::from_str(&alert)?))).collect()
+}
+
+/// By task: its open reviews and then its open anomalies, each newest first.
+async fn open_problems(connection: &mut Link, tasks: &[&str]) -> Result<HashMap<String, Vec<Problem>>, StoreError> {
+    let sql = "SELECT document FROM reviews WHERE task IN ({rows}) AND deadline IS NOT NULL ORDER BY task, id DESC";
+    let reviews: Vec<Review> = connection.documents(sql, column(tasks.iter().copied())).await?;
+    let anomalies = anomalies::open(connection, tasks).await?;
+    let reviews = reviews.iter().map(|review| (review.task.clone(), Problem::of_review(review)));
+    let anomalies = anomalies.into_iter().map(|anomaly| (anomaly.task.clone(), Problem::of_anomaly(anomaly)));
+    Ok(reviews.chain(anomalies).into_group_map())
 }

@@ -1,8 +1,12 @@
 //! Anomalies are written with the runs that find them, and with what people do about them.
 
-use jiff::Timestamp;
-use sqlx::{AssertSqlSafe, query, query_scalar};
+use std::collections::HashMap;
 
+use itertools::Itertools;
+use jiff::Timestamp;
+use sqlx::{AssertSqlSafe, query_scalar};
+
+use super::bulk::{cells, column};
 use super::{Link, Published, Store, StoreError, alerts, period_key, read_all, standing};
 use crate::definition::spelling;
 use crate::outcome::anomaly::{self, Anomaly, SignedAct};
@@ -49,77 +53,84 @@ impl Store {
         if !anomaly.take(act) {
             return Ok(Acted::HasEnded);
         }
-        save(&mut write, &anomaly).await?;
-        clear_if_answered(&mut write, &anomaly.task, anomaly.period).await?;
-        alerts::look_again(&mut write, &anomaly.task, now).await?;
+        save(&mut write, std::slice::from_ref(&anomaly)).await?;
+        clear_answered(&mut write, vec![(&anomaly.task, anomaly.period)]).await?;
+        alerts::look_again(&mut write, vec![anomaly.task.clone()], now).await?;
         standing::report(&mut write, now).await?;
         write.commit().await.map(|()| Acted::Done(Box::new(anomaly)))
     }
 }
 
-/// Opens, updates and resolves the anomalies of a run's period.
-pub(super) async fn take_in(
-    write: &mut Link,
-    run: &Run,
-    published: &Published,
-    now: Timestamp,
-) -> Result<(), StoreError> {
-    let lasting = lasting(write, &run.task, run.period).await?;
-    if lasting.is_empty() && anomaly::findings(run).next().is_none() {
+/// Opens, updates and resolves the anomalies of the periods that runs of different tasks have checked.
+pub(super) async fn take_in(write: &mut Link, runs: &[(&Published, &Run)], now: Timestamp) -> Result<(), StoreError> {
+    let mut lasting = lasting(write, runs.iter().map(|(_, run)| (run.task.as_str(), run.period)).collect()).await?;
+    let has_news = |(_, run): &&(_, &Run)| lasting.contains_key(&run.task) || anomaly::findings(run).next().is_some();
+    let runs: Vec<_> = runs.iter().filter(has_news).collect();
+    if runs.is_empty() {
         return Ok(());
     }
-    let next_id = query_scalar("SELECT COALESCE(MAX(id), 0) + 1 FROM anomalies").fetch_one(&mut *write).await?;
-    let assignee = published.task.metadata.assignee.as_deref().unwrap_or(&published.owner);
-    for changed in anomaly::follow(lasting, run, assignee, next_id, now) {
-        save(write, &changed).await?;
+    let mut last_id: i64 = query_scalar("SELECT COALESCE(MAX(id), 0) FROM anomalies").fetch_one(&mut *write).await?;
+    let mut changed = Vec::new();
+    for (Published { task, owner, .. }, run) in &runs {
+        let assignee = task.metadata.assignee.as_deref().unwrap_or(owner);
+        let followed = anomaly::follow(lasting.remove(&run.task).unwrap_or_default(), run, assignee, last_id + 1, now);
+        last_id = followed.iter().map(|anomaly| anomaly.id).fold(last_id, i64::max);
+        changed.extend(followed);
     }
-    clear_if_answered(write, &run.task, run.period).await
+    save(write, &changed).await?;
+    clear_answered(write, runs.iter().map(|(_, run)| (run.task.as_str(), run.period)).collect()).await
 }
 
-/// A task's unacknowledged anomalies, newest first.
-pub(super) async fn open(connection: &mut Link, task: &str) -> Result<Vec<Anomaly>, StoreError> {
-    let sql = "SELECT document FROM anomalies WHERE task = $1 AND is_closed = 0 AND status = 'open' ORDER BY id DESC";
-    read_all(query_scalar(sql).bind(task).fetch_all(connection).await?)
+/// These tasks' unacknowledged anomalies. Each task's come newest first.
+pub(super) async fn open(connection: &mut Link, tasks: &[&str]) -> Result<Vec<Anomaly>, StoreError> {
+    let sql = "SELECT document FROM ({rows}) AS v CROSS JOIN anomalies \
+               WHERE task = v.column1 AND is_closed = 0 AND status = 'open' ORDER BY task, id DESC";
+    connection.documents(sql, column(tasks.iter().copied())).await
 }
 
 /// No run could resolve the anomalies of a task that is archived or has become a draft.
 pub(super) async fn end_those_of_inactive_tasks(write: &mut Link, now: Timestamp) -> Result<(), StoreError> {
     let sql =
         "SELECT document FROM anomalies WHERE lasts = 1 AND task NOT IN (SELECT name FROM tasks WHERE is_draft = 0)";
-    for mut anomaly in read_all::<Anomaly>(query_scalar(sql).fetch_all(&mut *write).await?)? {
-        anomaly.end(now);
-        save(write, &anomaly).await?;
-    }
-    Ok(())
+    let mut anomalies: Vec<Anomaly> = read_all(query_scalar(sql).fetch_all(&mut *write).await?)?;
+    anomalies.iter_mut().for_each(|anomaly| anomaly.end(now));
+    save(write, &anomalies).await
 }
 
-async fn lasting(connection: &mut Link, task: &str, period: Option<Span>) -> Result<Vec<Anomaly>, StoreError> {
-    let sql = "SELECT document FROM anomalies WHERE task = $1 AND period = $2 AND lasts = 1";
-    read_all(query_scalar(sql).bind(task).bind(period_key(period)).fetch_all(connection).await?)
+/// One period of each of some tasks.
+type Periods<'a> = Vec<(&'a str, Option<Span>)>;
+
+/// By task.
+async fn lasting(connection: &mut Link, periods: Periods<'_>) -> Result<HashMap<String, Vec<Anomaly>>, StoreError> {
+    let sql = "SELECT document FROM ({rows}) AS v CROSS JOIN anomalies \
+               WHERE task = v.column1 AND period = v.column2 AND lasts = 1";
+    let rows = periods.into_iter().map(|(task, period)| cells![task, period_key(period)]).collect();
+    let anomalies: Vec<Anomaly> = connection.documents(sql, rows).await?;
+    Ok(anomalies.into_iter().into_group_map_by(|anomaly| anomaly.task.clone()))
 }
 
 /// A failed period stops counting against `tallyline/results` once people have answered for it.
-async fn clear_if_answered(write: &mut Link, task: &str, period: Option<Span>) -> Result<(), StoreError> {
-    if period.is_some() && anomaly::is_answered(&lasting(write, task, period).await?) {
-        let sql = "DELETE FROM failed_periods WHERE task = $1 AND period = $2";
-        query(sql).bind(task).bind(period_key(period)).execute(write).await?;
-    }
-    Ok(())
+async fn clear_answered(write: &mut Link, mut periods: Periods<'_>) -> Result<(), StoreError> {
+    periods.retain(|(_, period)| period.is_some());
+    let lasting = lasting(write, periods.clone()).await?;
+    periods.retain(|(task, _)| lasting.get(*task).is_some_and(|lasting| anomaly::is_answered(lasting)));
+    standing::clear_periods(write, periods).await
 }
 
-async fn save(write: &mut Link, anomaly: &Anomaly) -> Result<(), StoreError> {
-    query(
-        "INSERT INTO anomalies VALUES ($1, $2, $3, $4, $5, $6, $7) \
-         ON CONFLICT (id) DO UPDATE SET status = $4, is_closed = $5, lasts = $6, document = $7",
-    )
-    .bind(anomaly.id)
-    .bind(&anomaly.task)
-    .bind(period_key(anomaly.period))
-    .bind(spelling(&anomaly.status))
-    .bind(i64::from(anomaly.is_closed()))
-    .bind(i64::from(anomaly.ended_at.is_none()))
-    .bind(serde_json::to_string(anomaly)?)
-    .execute(write)
-    .await?;
-    Ok(())
+async fn save(write: &mut Link, anomalies: &[Anomaly]) -> Result<(), StoreError> {
+    let row = |anomaly: &Anomaly| {
+        Ok(cells![
+            anomaly.id,
+            anomaly.task.as_str(),
+            period_key(anomaly.period),
+            spelling(&anomaly.status),
+            i64::from(anomaly.is_closed()),
+            i64::from(anomaly.ended_at.is_none()),
+            serde_json::to_string(anomaly)?
+        ])
+    };
+    let sql = "INSERT INTO anomalies {rows} ON CONFLICT (id) DO UPDATE SET status = excluded.status, \
+               is_closed = excluded.is_closed, lasts = excluded.lasts, document = excluded.document";
+    let rows = anomalies.iter().map(row).collect::<Result<_, StoreError>>()?;
+    write.write_all(sql, &[], rows).await
 }

@@ -1,10 +1,11 @@
 //! One statement for many rows, since each costs a round trip and thousands of runs can be due at once.
 
 use itertools::Itertools;
+use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, FromRow, query};
 
-use super::{Link, StoreError};
+use super::{Link, StoreError, read_all};
 
 /// Few sizes keep the prepared statements few.
 const ROWS_AT_ONCE: [usize; 4] = [64, 16, 4, 1];
@@ -39,11 +40,31 @@ impl Link {
         }
         Ok(returned)
     }
+
+    /// The same, for a statement that returns nothing.
+    pub async fn write_all(&mut self, sql: &str, fixed: &[Cell], rows: Vec<Vec<Cell>>) -> Result<(), StoreError> {
+        self.bulk::<()>(sql, fixed, rows).await.map(drop)
+    }
+
+    /// The same, for a query of one column of JSON.
+    pub async fn documents<T: DeserializeOwned>(
+        &mut self,
+        sql: &str,
+        rows: Vec<Vec<Cell>>,
+    ) -> Result<Vec<T>, StoreError> {
+        let documents: Vec<(String,)> = self.bulk(sql, &[], rows).await?;
+        read_all(documents.into_iter().map(|(document,)| document).collect())
+    }
 }
 
 fn values(taken: usize, width: usize, count: usize) -> String {
     let row = |row| (1..=width).map(|column| format!("${}", taken + row * width + column)).join(",");
     format!("VALUES ({})", (0..count).map(row).join("),("))
+}
+
+/// Rows of one cell each, as for `IN ({rows})`.
+pub(super) fn column(values: impl IntoIterator<Item = impl Into<Cell>>) -> Vec<Vec<Cell>> {
+    values.into_iter().map(|value| vec![value.into()]).collect()
 }
 
 /// A row of cells.

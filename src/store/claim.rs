@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use sqlx::{query_as, query_scalar};
 
 use super::backend::BEGIN_BESIDE_WRITERS;
-use super::bulk::cells;
-use super::overrides::SUSPENDED;
+use super::bulk::{cells, column};
 use super::{Deployment, Link, Place, Published, Store, StoreError, WorkerId, overrides, record, standing};
 use crate::definition::Used;
 use crate::outcome::{Run, RunResult, State, Trigger};
+use crate::plan::drift::Override;
 use crate::sql::variable::Exports;
 
 /// A run may be what kills its workers, and must not be let kill them for ever.
@@ -94,7 +94,7 @@ impl Store {
              RETURNING run, deaths, (SELECT document FROM runs WHERE id = run)",
             self.location.skip_locked()
         );
-        let ids = ready(&queue, rooms, &deployment, now).into_iter().map(|id| cells![id]).collect();
+        let ids = column(ready(&queue, rooms, &deployment, now));
         let claim = cells![worker.id.as_str(), deployment.serial, now.as_millisecond()];
         let mut taken: Vec<(i64, i64, String)> = link.bulk(&sql, &claim, ids).await?;
         taken.sort_unstable();
@@ -107,8 +107,8 @@ impl Store {
         let mut write = self.write().await?;
         let held: Vec<i64> =
             query_scalar("SELECT run FROM queue WHERE worker = $1").bind(&worker.id).fetch_all(&mut *write).await?;
-        let strays = held.into_iter().filter(|id| !known.contains(id)).map(|id| cells![id]).collect();
-        write.bulk::<()>("UPDATE queue SET worker = NULL WHERE run IN ({rows})", &[], strays).await?;
+        let strays = column(held.into_iter().filter(|id| !known.contains(id)));
+        write.write_all("UPDATE queue SET worker = NULL WHERE run IN ({rows})", &[], strays).await?;
         write.commit().await
     }
 }
@@ -147,42 +147,46 @@ async fn start(
     deployment: Arc<Deployment>,
     now: Timestamp,
 ) -> Result<Claimed, StoreError> {
-    let suspended: HashSet<String> = query_scalar(SUSPENDED).fetch_all(&mut *link).await?.into_iter().collect();
-    let (mut runs, mut given_up) = (Vec::new(), Vec::new());
-    for (id, deaths, document) in taken {
+    let suspensions = overrides::suspensions(link).await?;
+    let (mut starting, mut given_up, mut dropped, mut revised) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for (_, deaths, document) in taken {
         let queued: Run = serde_json::from_str(&document)?;
         let may_run = |found: &&Published| !found.task.is_draft() || queued.request.trigger == Trigger::Manual;
-        let published = deployment.tasks.get(&queued.task).filter(may_run);
-        let Some(published) = published.filter(|_| !suspended.contains(&queued.task)) else {
-            let suspension = overrides::suspension(link, &queued.task).await?;
-            let why = suspension.map_or("no longer active".to_owned(), |suspension| suspension.to_string());
-            let result = RunResult::without_checks(State::Skipped, Some(format!("the task is {why}")));
-            let skipped = Run { finished_at: Some(now), result, ..queued };
-            // A slot that is never checked must count against its task, or the last pass would stand for it.
-            if skipped.request.trigger == Trigger::Schedule && published.is_some() {
-                given_up.push(skipped);
-            } else {
-                sqlx::query("DELETE FROM queue WHERE run = $1").bind(id).execute(&mut *link).await?;
-                record::save(link, vec![&skipped], now).await?;
+        let published = match (deployment.tasks.get(&queued.task).filter(may_run), suspensions.get(&queued.task)) {
+            (Some(published), None) => published,
+            (published, suspension) => {
+                // A slot that is never checked must count against its task, or the last pass would stand for it.
+                let counts = queued.request.trigger == Trigger::Schedule && published.is_some();
+                if counts { &mut given_up } else { &mut dropped }.push(skipped(queued, suspension, now));
+                continue;
             }
-            continue;
         };
         // What runs is the version that is deployed now, which may be newer than the one it was queued for.
         let mut run = Run { id: queued.id, ..published.run(queued.request, &deployment) };
         run.trial |= queued.trial;
         if (run.version, &run.resources) != (queued.version, &queued.resources) {
-            record::save(link, vec![&run], now).await?;
+            revised.push(run.clone());
         }
         if deaths >= MOST_DEATHS {
             let why = format!("{deaths} controllers in a row ended while they ran it; they may have run out of memory");
             given_up.push(run.failed(why, now));
-            continue;
+        } else {
+            starting.push((run.started(now), &published.upstream));
         }
-        let mut exports = BTreeMap::new();
-        for source in &published.upstream {
-            exports.insert(source.clone(), standing::exports(link, source, now).await?);
-        }
-        runs.push((run.started(now), exports));
     }
+    link.write_all("DELETE FROM queue WHERE run IN ({rows})", &[], column(dropped.iter().map(|run| run.id))).await?;
+    record::save(link, dropped.iter().chain(&revised).collect(), now).await?;
+
+    let sources = starting.iter().flat_map(|(_, sources)| *sources).map(String::as_str).collect();
+    let exports = standing::exports(link, sources, now).await?;
+    let of_source = |source: &String| Some((source.clone(), exports.get(source)?.clone()));
+    let runs =
+        starting.into_iter().map(|(run, sources)| (run, sources.iter().filter_map(of_source).collect())).collect();
     Ok(Claimed { deployment, runs, given_up })
+}
+
+fn skipped(queued: Run, suspension: Option<&Override>, now: Timestamp) -> Run {
+    let why = suspension.map_or("no longer active".to_owned(), ToString::to_string);
+    let result = RunResult::without_checks(State::Skipped, Some(format!("the task is {why}")));
+    Run { finished_at: Some(now), result, ..queued }
 }

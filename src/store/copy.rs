@@ -70,7 +70,7 @@ async fn copy_table(table: &str, from: &mut Link, to: &mut Link) -> Result<u64, 
         query(AssertSqlSafe(format!("SELECT * FROM {table}"))).fetch(from).try_chunks(ROWS_AT_ONCE).boxed();
     while let Some(rows) = chunks.try_next().await.map_err(|failed| failed.1)? {
         count += rows.len() as u64;
-        to.bulk::<()>(&insert, &[], rows.iter().map(cells).collect::<Result<_, _>>()?).await?;
+        to.write_all(&insert, &[], rows.iter().map(cells).collect::<Result<_, _>>()?).await?;
     }
     Ok(count)
 }

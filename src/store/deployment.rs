@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use rayon::iter::Either;
 use rayon::prelude::*;
 use sqlx::{query_as, query_scalar};
 
@@ -17,6 +18,8 @@ use crate::plan::{Current, Deployed};
 pub struct Deployment {
     pub serial: i64,
     pub tasks: BTreeMap<String, Published>,
+    /// The tasks that are left out, since their content is not what was published.
+    pub damaged_tasks: Vec<String>,
     pub resources: Arc<Resources>,
     pub resource_versions: BTreeMap<String, i64>,
     pub notifiers: BTreeMap<String, Arc<Notifier>>,
@@ -79,7 +82,7 @@ impl Store {
             query_as("SELECT serial, data_root FROM store").fetch_one(&mut *transaction).await?;
         let mut cached = self.deployment.lock().await;
         if cached.serial != serial {
-            let sql = "SELECT name, version, commit_id, content, hash, \
+            let sql = "SELECT family, name, version, commit_id, content, hash, \
                 COALESCE((SELECT author FROM versions AS v WHERE v.family = deployed.family AND v.name = deployed.name AND v.version = 1), '') \
                 FROM deployed JOIN versions USING (family, name, version) WHERE is_archived = 0";
             let rows = query_as(sql).fetch_all(transaction).await?;
@@ -95,21 +98,22 @@ async fn commits(connection: &mut Link) -> Result<Vec<String>, StoreError> {
     Ok(published.into_iter().chain(followed).collect())
 }
 
-/// Name, version, commit, content, hash, and the author of version 1.
-type Row = (String, i64, String, String, String, String);
+/// Family, name, version, commit, content, hash, and the author of version 1.
+type Row = (String, String, i64, String, String, String, String);
 
-/// Leaves out a version whose content is not what was published. Its runs then fail, and say why.
+/// Leaves out a version whose content is not what was published.
 fn read(rows: Vec<Row>) -> Deployment {
-    let intact = |(name, version, commit, json, hash, first_author): Row| {
+    let intact = |(family, name, version, commit, json, hash, first_author): Row| {
         let content = Content::new(json);
-        let definition = Definition::from_json(&content.json).ok().filter(|_| content.hash == hash);
-        if definition.is_none() {
+        let Some(definition) = Definition::from_json(&content.json).ok().filter(|_| content.hash == hash) else {
             tracing::error!("version {version} of `{name}` is damaged in the state store, and will not be used");
-        }
-        Some((name, version, commit, first_author, definition?))
+            return Either::Right((family == "task").then_some(name));
+        };
+        Either::Left((name, version, commit, first_author, definition))
     };
-    let definitions: Vec<_> = rows.into_par_iter().filter_map(intact).collect();
-    let (mut resources, mut deployment) = (Resources::new(), Deployment::default());
+    let (definitions, damaged): (Vec<_>, Vec<_>) = rows.into_par_iter().partition_map(intact);
+    let damaged_tasks = damaged.into_iter().flatten().collect();
+    let (mut resources, mut deployment) = (Resources::new(), Deployment { damaged_tasks, ..Deployment::default() });
     for (name, version, .., definition) in &definitions {
         if let Some(resource) = definition.as_resource() {
             resources.insert(name.clone(), resource.clone());

@@ -2,16 +2,15 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use sqlx::{AssertSqlSafe, query_as, query_scalar};
 
-use super::bulk::cells;
-use super::overrides::SUSPENDED;
-use super::standing::{IS_OVERDUE, overdue_before};
-use super::{Store, StoreError, time, word};
+use super::bulk::column;
+use super::{Store, StoreError, overdue, overrides, time, word};
 use crate::definition::{Kind, Status};
 use crate::outcome::{Run, Sent, Verdict};
 
@@ -72,29 +71,20 @@ fn as_it_stands((document, started_at): (String, Option<i64>)) -> Result<Run, St
 impl Store {
     /// The tasks that are not archived, by name: all, or only one.
     pub async fn tasks(&self, only: Option<&str>, now: Timestamp) -> Result<Vec<TaskRow>, StoreError> {
-        type Row = (String, Option<i64>, i64, Option<String>, Option<i64>);
         let mut snapshot = self.snapshot().await?;
         let deployment = self.deployment_in(&mut snapshot).await?;
-        let sql = format!(
-            "SELECT name, next_slot, CASE WHEN {IS_OVERDUE} THEN 1 ELSE 0 END, latest_verdict, latest_run \
-             FROM tasks WHERE $2 IN ('', name) ORDER BY name"
-        );
-        let rows: Vec<Row> = query_as(AssertSqlSafe(sql))
-            .bind(overdue_before(now))
-            .bind(only.unwrap_or_default())
-            .fetch_all(&mut snapshot)
-            .await?;
+        let sql = "SELECT name, next_slot, latest_verdict, latest_run FROM tasks WHERE name = COALESCE($1, name) ORDER BY name";
+        type Row = (String, Option<i64>, Option<String>, Option<i64>);
+        let rows: Vec<Row> = query_as(sql).bind(only).fetch_all(&mut snapshot).await?;
         let periods: Vec<(String, i64)> =
             query_as("SELECT task, period FROM failed_periods ORDER BY period").fetch_all(&mut snapshot).await?;
-        let mut periods =
-            itertools::Itertools::into_group_map(periods.into_iter().map(|(task, end)| (task, time(end))));
-        let suspended: Vec<String> = query_scalar(SUSPENDED).fetch_all(&mut snapshot).await?;
-        let in_review: Vec<String> =
-            query_scalar("SELECT task FROM reviews WHERE deadline IS NOT NULL").fetch_all(&mut snapshot).await?;
-        let (suspended, in_review): (HashSet<_>, HashSet<_>) =
-            (suspended.into_iter().collect(), in_review.into_iter().collect());
+        let mut periods = periods.into_iter().map(|(task, end)| (task, time(end))).into_group_map();
+        let (overdue, suspended) =
+            (overdue::tasks(&mut snapshot, now).await?, overrides::suspensions(&mut snapshot).await?);
+        let sql = "SELECT task FROM reviews WHERE deadline IS NOT NULL";
+        let in_review: HashSet<String> = query_scalar(sql).fetch_all(&mut snapshot).await?.into_iter().collect();
         let mut tasks = Vec::new();
-        for (name, next_slot, is_overdue, verdict, latest_run) in rows {
+        for (name, next_slot, verdict, latest_run) in rows {
             let Some(published) = deployment.tasks.get(&name) else { continue };
             let (metadata, settings) = (&published.task.metadata, &published.task.settings);
             tasks.push(TaskRow {
@@ -106,8 +96,8 @@ impl Store {
                 tags: metadata.tags.iter().cloned().collect(),
                 schedule: settings.schedule.as_deref().map(ToString::to_string),
                 next_run: next_slot.map(time),
-                overdue: is_overdue != 0,
-                suspended: suspended.contains(&name),
+                overdue: overdue.contains(&name),
+                suspended: suspended.contains_key(&name),
                 in_review: in_review.contains(&name),
                 verdict: verdict.map(word).transpose()?,
                 latest_run,
@@ -161,8 +151,8 @@ impl Store {
 
     /// Oldest first.
     pub async fn these_runs(&self, ids: &[i64]) -> Result<Vec<Run>, StoreError> {
-        let (sql, ids) = (format!("{RUNS} WHERE runs.id IN ({{rows}})"), ids.iter().map(|id| cells![*id]).collect());
-        let rows = self.read().await?.bulk(&sql, &[], ids).await?;
+        let sql = format!("{RUNS} WHERE runs.id IN ({{rows}})");
+        let rows = self.read().await?.bulk(&sql, &[], column(ids.iter().copied())).await?;
         let mut runs: Vec<Run> = rows.into_iter().map(as_it_stands).collect::<Result<_, _>>()?;
         runs.sort_by_key(|run| run.id);
         Ok(runs)

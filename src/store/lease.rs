@@ -1,5 +1,7 @@
 //! Who is at work. A worker holds its runs, its connections and its place under one lease, on the store's own clock.
 
+use std::collections::HashSet;
+
 use jiff::{SignedDuration, Timestamp};
 use sqlx::{Executor, query, query_as, query_scalar};
 
@@ -14,7 +16,7 @@ pub const LEASE: SignedDuration = SignedDuration::from_secs(12);
 pub struct WorkerId {
     pub(super) id: String,
     /// Set for a command, which runs only what it queued itself, and only while no controller is there to.
-    pub(super) only: Option<std::collections::HashSet<i64>>,
+    pub(super) only: Option<HashSet<i64>>,
 }
 
 /// A controller's place among those that share the store.
@@ -110,7 +112,7 @@ impl Store {
         let renewed = query(sql)
             .bind(&worker.id)
             .bind(LEASE.as_millis() as i64)
-            .execute(&mut Link::new(self.beats.acquire().await?))
+            .execute(&mut Link::acquire(&self.beats, &Default::default()).await?)
             .await?;
         if renewed.rows_affected() > 0 { Ok(()) } else { Err(StoreError::LeaseLost) }
     }

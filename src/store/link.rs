@@ -7,15 +7,24 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, stream};
 use sqlx::any::{AnyQueryResult, AnyRow, AnyStatement, AnyTypeInfo};
 use sqlx::pool::PoolConnection;
-use sqlx::{Any, AssertSqlSafe, Either, Execute, Executor, SqlStr};
+use sqlx::{Any, AnyPool, AssertSqlSafe, Either, Execute, Executor, SqlStr};
+use tokio_util::task::TaskTracker;
 
 use super::StoreError;
 
 /// Longer than the server's own time-outs, which give a better message.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// About what it takes to open a connection.
+const WORTH_WAITING: Duration = Duration::from_millis(40);
+
+/// The connections that are on their way back to a pool, which takes each a round trip.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Returning(TaskTracker);
+
 #[derive(Debug)]
 pub(super) struct Link {
+    returning: Returning,
     /// Taken only when the link is dropped.
     connection: Option<PoolConnection<Any>>,
     is_in_transaction: bool,
@@ -29,8 +38,14 @@ pub(super) async fn patiently<T>(step: impl Future<Output = T>) -> Result<T, sql
 }
 
 impl Link {
-    pub fn new(connection: PoolConnection<Any>) -> Self {
-        Self { connection: Some(connection), is_in_transaction: false, is_in_doubt: false }
+    /// Waits for a connection that is coming back, where the pool would open another for each step of a command.
+    pub async fn acquire(pool: &AnyPool, returning: &Returning) -> Result<Self, StoreError> {
+        if pool.num_idle() == 0 {
+            returning.0.close();
+            let _ = tokio::time::timeout(WORTH_WAITING, returning.0.wait()).await;
+        }
+        let connection = Some(pool.acquire().await?);
+        Ok(Self { returning: returning.clone(), connection, is_in_transaction: false, is_in_doubt: false })
     }
 
     pub async fn begin(mut self, statement: &str) -> Result<Self, StoreError> {
@@ -55,14 +70,15 @@ impl Drop for Link {
     fn drop(&mut self) {
         let Some(mut connection) = self.connection.take() else { return };
         if self.is_in_doubt {
-            connection.close_on_drop();
-        } else if self.is_in_transaction {
-            tokio::spawn(async move {
-                if !matches!(patiently(connection.execute("ROLLBACK")).await, Ok(Ok(_))) {
-                    connection.close_on_drop();
-                }
-            });
+            return connection.close_on_drop();
         }
+        let is_in_transaction = self.is_in_transaction;
+        self.returning.0.spawn(async move {
+            if is_in_transaction && !matches!(patiently(connection.execute("ROLLBACK")).await, Ok(Ok(_))) {
+                return connection.close_on_drop();
+            }
+            let _ = patiently(connection.return_to_pool()).await;
+        });
     }
 }
 

@@ -69,7 +69,7 @@ impl Store {
         let sql = "UPDATE queue SET is_stuck = 0 WHERE worker = $1 AND is_stuck = 1";
         query(sql).bind(&worker.id).execute(&mut *write).await?;
         let sql = "UPDATE queue SET is_stuck = 1 WHERE task IN ({rows}) AND worker || '' = $1";
-        write.bulk::<()>(sql, &[worker.id.as_str().into()], tasks).await?;
+        write.write_all(sql, &[worker.id.as_str().into()], tasks).await?;
         write.link.commit().await
     }
 }

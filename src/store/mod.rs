@@ -10,6 +10,7 @@ mod condition;
 mod copy;
 mod deployment;
 mod history;
+mod home;
 mod lease;
 mod link;
 mod load;
@@ -19,6 +20,7 @@ mod mutes;
 mod notices;
 mod open;
 mod outbox;
+mod overdue;
 mod overrides;
 mod publish;
 mod pulls;
@@ -31,6 +33,7 @@ mod seats;
 mod standing;
 mod sync;
 mod tokens;
+mod versions;
 
 #[cfg(test)]
 mod tests;
@@ -50,21 +53,21 @@ pub use condition::Condition;
 pub use copy::Copied;
 pub use deployment::{Deployment, Published};
 pub use history::{TaskRow, VersionRow};
+pub use home::Home;
 pub use lease::{LEASE, Outlook, Place, WorkerId};
 pub use load::{BEHIND_AFTER, Load};
 pub use location::Location;
 pub use notices::{Batch, SENDING_LEASE};
 pub use open::make_private;
 pub use outbox::Outgoing;
-pub use publish::{Home, Publication};
+pub use publish::Publication;
 pub use pulls::{KnownPull, OutgoingComment, PullReport};
 pub use review::Desk;
 pub use seats::Seating;
 pub use sync::Sync;
 pub use tokens::{Holder, SIGN_IN_LASTS, TokenRow};
 
-use self::link::Link;
-pub use crate::outcome::anomaly::Anomaly as AnomalyRow;
+use self::link::{Link, Returning};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -86,9 +89,11 @@ pub enum StoreError {
     NotEmpty(String),
 }
 
+/// A handle, which is cheap to clone.
 #[derive(Clone)]
 pub struct Store {
     pool: AnyPool,
+    returning: Returning,
     /// For leases alone, so that no number of slow reads can cost one.
     beats: AnyPool,
     location: Arc<Location>,
@@ -111,7 +116,7 @@ struct Write<'a> {
 impl Store {
     /// For statements that each stand alone.
     async fn read(&self) -> Result<Link, StoreError> {
-        Ok(Link::new(self.pool.acquire().await?))
+        Link::acquire(&self.pool, &self.returning).await
     }
 
     async fn snapshot(&self) -> Result<Link, StoreError> {

@@ -1,8 +1,10 @@
 //! The outbox of notifications. Each Notifier has a line of its own, which is gathered into messages and sent in order.
 
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use sqlx::{query, query_as, query_scalar};
 
+use super::bulk::cells;
 use super::{Link, Store, StoreError, read_all, time};
 use crate::outcome::alert::Notice;
 
@@ -25,14 +27,18 @@ pub struct Batch {
     pub notices: Vec<Notice>,
 }
 
-pub(super) async fn add(write: &mut Link, notifier: &str, notice: &Notice, now: Timestamp) -> Result<(), StoreError> {
-    query("INSERT INTO notices VALUES ($1, COALESCE((SELECT MAX(position) FROM notices WHERE notifier = $1), 0) + 1, $2, NULL, 0, $3, $4)")
-        .bind(notifier)
-        .bind(now.as_millisecond())
-        .bind((now + GATHER).as_millisecond())
-        .bind(serde_json::to_string(notice)?)
-        .execute(write)
-        .await?;
+/// Puts each notice at the end of its Notifier's line.
+pub(super) async fn add(write: &mut Link, notices: Vec<(&str, Notice)>, now: Timestamp) -> Result<(), StoreError> {
+    for (notifier, notices) in notices.into_iter().into_group_map() {
+        let sql = "SELECT COALESCE(MAX(position), 0) FROM notices WHERE notifier = $1";
+        let last: i64 = query_scalar(sql).bind(notifier).fetch_one(&mut *write).await?;
+        let row = |(position, notice)| Ok(cells![position, serde_json::to_string(&notice)?]);
+        let rows = (last + 1..).zip(notices).map(row).collect::<Result<_, StoreError>>()?;
+        let sql = "INSERT INTO notices (notifier, position, created_at, attempts, next_attempt, document) \
+                   SELECT $1, v.column1, $2, 0, $3, v.column2 FROM ({rows}) AS v";
+        let shared = cells![notifier, now.as_millisecond(), (now + GATHER).as_millisecond()];
+        write.write_all(sql, &shared, rows).await?;
+    }
     Ok(())
 }
 
@@ -56,6 +62,11 @@ async fn due(
 }
 
 impl Store {
+    /// The Notifiers that have something in the outbox.
+    pub async fn notifiers_owed(&self) -> Result<Vec<String>, StoreError> {
+        Ok(query_scalar("SELECT DISTINCT notifier FROM notices").fetch_all(&mut self.read().await?).await?)
+    }
+
     /// Takes a Notifier's next message under a lease, if one is due.
     pub async fn claim_batch(&self, notifier: &str, now: Timestamp) -> Result<Option<Batch>, StoreError> {
         if due(&mut self.read().await?, notifier, now).await?.is_none() {

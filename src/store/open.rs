@@ -6,15 +6,17 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor};
 
-use super::link::patiently;
+use super::link::{Link, Returning, patiently};
 use super::migrate::MIGRATIONS;
 use super::{Location, Store, StoreError};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const DOUBT_AFTER: Duration = Duration::from_millis(300);
 /// A firewall or a restart may have ended a connection that has lain idle for longer.
 const TRUSTED_IDLE: Duration = Duration::from_secs(5);
 
@@ -67,15 +69,7 @@ impl Store {
             Location::Postgres { url, .. } => url.to_string(),
         };
         let options = AnyConnectOptions::from_str(&url)?.disable_statement_logging();
-        // The pool would keep trying a store that it can't reach, and then hide the cause.
         let settings = location.session_settings();
-        let reach = async {
-            let mut first = options.connect().await?;
-            first.execute(AssertSqlSafe(settings.as_str())).await?;
-            first.close().await
-        };
-        patiently(reach).await.flatten().map_err(|error| StoreError::from(error).at(location))?;
-
         let mut pool =
             AnyPoolOptions::new().max_connections(4).test_before_acquire(false).after_connect(move |link, _| {
                 let settings = AssertSqlSafe(settings.clone());
@@ -88,15 +82,35 @@ impl Store {
         }
         let store = Self {
             beats: pool.clone().max_connections(2).connect_lazy_with(options.clone()),
-            pool: pool.connect_lazy_with(options),
+            pool: pool.connect_lazy_with(options.clone()),
+            returning: Returning::default(),
             location: Arc::new(location.clone()),
             writing: Arc::default(),
             deployment: Arc::default(),
             changed: Arc::default(),
             holder: None,
         };
-        let format = store.format(&mut store.read().await?).await?;
+        let mut link = store.reach(&options).await.map_err(|error| error.at(location))?;
+        let format = store.format(&mut link).await?;
         Ok((store, format))
+    }
+
+    /// The pool keeps trying a store that refuses it, and then hides the cause. A connection of our own tells it.
+    async fn reach(&self, options: &AnyConnectOptions) -> Result<Link, StoreError> {
+        let probe = async {
+            let mut connection = options.connect().await?;
+            connection.execute(AssertSqlSafe(self.location.session_settings())).await?;
+            connection.close().await
+        };
+        if !self.location.is_shared() {
+            patiently(probe).await.flatten()?;
+            return self.read().await;
+        }
+        // A connection to a server is dear, so only a pool that is slow to get one is doubted.
+        tokio::select! {
+            link = self.read() => link,
+            Err(cause) = tokio::time::sleep(DOUBT_AFTER).then(|()| probe) => Err(cause.into()),
+        }
     }
 }
 

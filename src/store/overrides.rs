@@ -1,11 +1,13 @@
 //! Rollbacks and suspensions, with who asked and why. They stay in the history when they have ended.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use sqlx::{query, query_as, query_scalar};
 
-use super::publish::{Origin, Version, add_versions, renew};
-use super::{Link, Store, StoreError, queue, standing, sync};
+use super::bulk::column;
+use super::versions::{Origin, Version, add_versions, renew};
+use super::{Link, Store, StoreError, queue, read_all, standing, sync};
 use crate::definition::{Content, Family, Key, Task, spelling};
 use crate::plan::drift::{Hold, Override, OverrideAction};
 
@@ -24,17 +26,18 @@ pub(super) async fn holds(connection: &mut Link) -> Result<Vec<(Key, Hold)>, Sto
     holds.collect()
 }
 
-pub(super) async fn suspension(connection: &mut Link, task: &str) -> Result<Option<Override>, StoreError> {
-    let sql = "SELECT document FROM overrides WHERE in_force = 1 AND action = 'suspend' AND task = $1";
-    let document: Option<String> = query_scalar(sql).bind(task).fetch_optional(connection).await?;
-    Ok(document.map(|document| serde_json::from_str(&document)).transpose()?)
+/// By task.
+pub(super) async fn suspensions(connection: &mut Link) -> Result<HashMap<String, Override>, StoreError> {
+    let sql = "SELECT task, document FROM overrides WHERE in_force = 1 AND action = 'suspend'";
+    let rows: Vec<(String, String)> = query_as(sql).fetch_all(connection).await?;
+    rows.into_iter().map(|(task, document)| Ok((task, serde_json::from_str(&document)?))).collect()
 }
 
-/// Ends a task's overrides of one kind, or all of them.
-pub(super) async fn end(write: &mut Link, task: &str, only: Option<OverrideAction>) -> Result<(), StoreError> {
-    let sql = "UPDATE overrides SET in_force = 0 WHERE in_force = 1 AND task = $1 AND action = COALESCE($2, action)";
-    query(sql).bind(task).bind(only.as_ref().map(spelling)).execute(write).await?;
-    Ok(())
+/// Ends these tasks' overrides of one kind, or all of them.
+pub(super) async fn end(write: &mut Link, tasks: Vec<&str>, only: Option<OverrideAction>) -> Result<(), StoreError> {
+    let sql =
+        "UPDATE overrides SET in_force = 0 WHERE in_force = 1 AND task IN ({rows}) AND action = COALESCE($1, action)";
+    write.write_all(sql, &[only.as_ref().map(spelling).into()], column(tasks)).await
 }
 
 impl Store {
@@ -55,7 +58,7 @@ impl Store {
         let git_version: i64 = query_scalar(sql).bind(name).fetch_one(&mut *write).await?;
 
         let lasts = wanted.action != OverrideAction::Resume;
-        end(&mut write, name, lasts.then_some(wanted.action)).await?;
+        end(&mut write, vec![name], lasts.then_some(wanted.action)).await?;
         query("INSERT INTO overrides VALUES ($1, $2, $3, $4, $5, $6)")
             .bind(serial)
             .bind(name)
@@ -93,7 +96,6 @@ impl Store {
     /// Every override that a task ever had, newest first.
     pub async fn overrides(&self, task: &str) -> Result<Vec<Override>, StoreError> {
         let sql = "SELECT document FROM overrides WHERE task = $1 ORDER BY serial DESC";
-        let documents: Vec<String> = query_scalar(sql).bind(task).fetch_all(&mut self.read().await?).await?;
-        documents.iter().map(|document| Ok(serde_json::from_str(document)?)).collect()
+        read_all(query_scalar(sql).bind(task).fetch_all(&mut self.read().await?).await?)
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use sqlx::{query_as, query_scalar};
 
-use super::bulk::cells;
+use super::bulk::{cells, column};
 use super::{Deployment, Link, Published, Store, StoreError, time};
 use crate::outcome::{Request, Run, Trigger};
 
@@ -61,7 +61,7 @@ impl Store {
             runs.extend(requests.into_iter().map(|(request, since)| (published.run(request, &deployment), since)));
         }
         let sql = "UPDATE tasks SET next_slot = v.column2 FROM ({rows}) AS v WHERE name = v.column1";
-        write.bulk::<()>(sql, &[], next_slots).await?;
+        write.write_all(sql, &[], next_slots).await?;
         insert(&mut write, runs, now).await?;
         // This wakes nobody, or a worker would wake itself for ever over a task that it can't queue.
         write.link.commit().await
@@ -86,11 +86,11 @@ async fn insert(write: &mut Link, runs: Vec<(Run, Option<Timestamp>)>, now: Time
     }
     // A slot comes round twice if the clock is set back.
     let sql = "INSERT INTO runs (id, task, slot, state, document) {rows} ON CONFLICT (task, slot) DO NOTHING";
-    write.bulk::<()>(sql, &[], rows).await?;
+    write.write_all(sql, &[], rows).await?;
     let sql = "INSERT INTO queue (run, task, slot, queued_at) SELECT id, task, slot, $2 FROM runs WHERE id >= $1 RETURNING run";
     let mut ids: Vec<i64> = query_scalar(sql).bind(first).bind(now.as_millisecond()).fetch_all(&mut *write).await?;
     let sql = "UPDATE queue SET slot = v.column2 FROM ({rows}) AS v WHERE run = v.column1";
-    write.bulk::<()>(sql, &[], catching_up).await?;
+    write.write_all(sql, &[], catching_up).await?;
     ids.sort_unstable();
     Ok(ids)
 }
@@ -100,9 +100,7 @@ pub(super) async fn put_back(write: &mut Link, task: &str) -> Result<(), StoreEr
     let sql = "DELETE FROM queue WHERE task = $1 AND slot IS NOT NULL AND worker IS NULL RETURNING run, slot";
     let taken: Vec<(i64, i64)> = query_as(sql).bind(task).fetch_all(&mut *write).await?;
     let first = taken.iter().map(|(_, slot)| *slot).min();
-    write
-        .bulk::<()>("DELETE FROM runs WHERE id IN ({rows})", &[], taken.iter().map(|(id, _)| cells![*id]).collect())
-        .await?;
+    write.write_all("DELETE FROM runs WHERE id IN ({rows})", &[], column(taken.iter().map(|(id, _)| *id))).await?;
     let sql = "UPDATE tasks SET next_slot = $2 WHERE name = $1 AND next_slot > $2";
     sqlx::query(sql).bind(task).bind(first).execute(write).await?;
     Ok(())

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::bulk::cells;
+use super::bulk::{cells, column};
 use super::{Link, Store, StoreError, WorkerId, review, standing};
 use crate::definition::spelling;
 use crate::outcome::Run;
@@ -17,7 +17,7 @@ impl Store {
         worker.check_lease(&mut write).await?;
         // The `||` keeps the planner from the index of workers, by which it would read all their runs for each few.
         let sql = "DELETE FROM queue WHERE run IN ({rows}) AND worker || '' = $1 RETURNING run, claimed_in";
-        let ids = runs.iter().map(|run| cells![run.id]).collect();
+        let ids = column(runs.iter().map(|run| run.id));
         let held: HashMap<i64, i64> = write.bulk(sql, &[worker.id.as_str().into()], ids).await?.into_iter().collect();
         let (mut ended, mut logs) = (Vec::new(), Vec::new());
         for run in runs {
@@ -28,7 +28,7 @@ impl Store {
             review::take_in(&mut write, &mut run, claimed_in, now).await?;
             ended.push((run, claimed_in));
         }
-        write.bulk::<()>("INSERT INTO run_logs {rows}", &[], logs).await?;
+        write.write_all("INSERT INTO run_logs {rows}", &[], logs).await?;
         save(&mut write, ended.iter().map(|(run, _)| run).collect(), now).await?;
         standing::count_in(&mut write, &ended, now).await?;
         standing::report(&mut write, now).await?;
@@ -46,5 +46,5 @@ pub(super) async fn save(write: &mut Link, runs: Vec<&Run>, now: Timestamp) -> R
     }
     let sql = "UPDATE runs SET state = v.column2, verdict = v.column3, document = v.column4, details_since = v.column5 \
                FROM ({rows}) AS v WHERE id = v.column1";
-    write.bulk::<()>(sql, &[], rows).await.map(drop)
+    write.write_all(sql, &[], rows).await
 }

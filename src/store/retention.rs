@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use sqlx::{query_as, query_scalar};
 
-use super::bulk::cells;
+use super::bulk::column;
 use super::{Link, Store, StoreError, read_all, record, review};
 use crate::outcome::Run;
 use crate::outcome::anomaly::Anomaly;
@@ -37,18 +37,17 @@ impl Store {
     }
 
     async fn drop_details(&self, ids: Vec<i64>, before: Timestamp) -> Result<usize, StoreError> {
-        let rows: Vec<_> = ids.iter().map(|id| cells![*id]).collect();
+        let rows = column(ids.iter().copied());
         let mut write = self.write().await?;
-        let documents: Vec<(String,)> =
-            write.bulk("SELECT document FROM runs WHERE id IN ({rows})", &[], rows.clone()).await?;
-        let mut runs: Vec<Run> = read_all(documents.into_iter().map(|(document,)| document).collect())?;
+        let mut runs: Vec<Run> =
+            write.documents("SELECT document FROM runs WHERE id IN ({rows})", rows.clone()).await?;
         runs.iter_mut().for_each(Run::drop_details);
         record::save(&mut write, runs.iter().collect(), before).await?;
         for id in runs.iter().filter_map(|run| run.result.review).collect::<HashSet<_>>() {
             review::amend(&mut write, id, Review::drop_details).await?;
         }
-        write.bulk::<()>("DELETE FROM run_logs WHERE run IN ({rows})", &[], rows.clone()).await?;
-        write.bulk::<()>("DELETE FROM result_lines WHERE run IN ({rows})", &[], rows).await?;
+        write.write_all("DELETE FROM run_logs WHERE run IN ({rows})", &[], rows.clone()).await?;
+        write.write_all("DELETE FROM result_lines WHERE run IN ({rows})", &[], rows).await?;
         write.link.commit().await.map(|()| ids.len())
     }
 }

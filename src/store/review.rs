@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 use sqlx::{query, query_as, query_scalar};
 
+use super::bulk::{cells, column};
 use super::{Link, Store, StoreError, Write, period_key, read_all, record, standing};
 use crate::definition::{Body, Definition, Kind};
 use crate::outcome::review::{Ending, Review};
@@ -22,22 +23,16 @@ pub struct Desk<'a> {
 impl Store {
     /// The open reviews, oldest first.
     pub async fn open_reviews(&self, task: Option<&str>, after: i64, limit: u32) -> Result<Vec<Review>, StoreError> {
-        let sql = "SELECT document FROM reviews WHERE deadline IS NOT NULL AND ($1 = '' OR task = $1) AND id > $2 ORDER BY id LIMIT $3";
+        let sql = "SELECT document FROM reviews WHERE deadline IS NOT NULL AND task = COALESCE($1, task) AND id > $2 ORDER BY id LIMIT $3";
         read_all(
-            query_scalar(sql)
-                .bind(task.unwrap_or_default())
-                .bind(after)
-                .bind(i64::from(limit))
-                .fetch_all(&mut self.read().await?)
-                .await?,
+            query_scalar(sql).bind(task).bind(after).bind(i64::from(limit)).fetch_all(&mut self.read().await?).await?,
         )
     }
 
     /// A task's review with this id, or its newest.
     pub async fn review(&self, task: &str, id: Option<i64>) -> Result<Option<Review>, StoreError> {
-        let sql = "SELECT document FROM reviews WHERE task = $1 AND ($2 = 0 OR id = $2) ORDER BY id DESC LIMIT 1";
-        Ok(read_all(query_scalar(sql).bind(task).bind(id.unwrap_or(0)).fetch_all(&mut self.read().await?).await?)?
-            .pop())
+        let sql = "SELECT document FROM reviews WHERE task = $1 AND id = COALESCE($2, id) ORDER BY id DESC LIMIT 1";
+        Ok(read_all(query_scalar(sql).bind(task).bind(id).fetch_all(&mut self.read().await?).await?)?.pop())
     }
 
     /// Notes which findings a reviewer has been shown.
@@ -82,7 +77,7 @@ impl Store {
     pub async fn expire_reviews(&self, now: Timestamp) -> Result<(), StoreError> {
         let sql = "SELECT COUNT(*) FROM reviews WHERE deadline <= $1";
         let due: i64 = query_scalar(sql).bind(now.as_millisecond()).fetch_one(&mut self.read().await?).await?;
-        if due > 0 { self.review_results(now).await } else { Ok(()) }
+        if due > 0 { self.catch_up_with_clock(now).await } else { Ok(()) }
     }
 
     /// The lines of a Checklist run's results file.
@@ -125,15 +120,12 @@ async fn record_decision(
     now: Timestamp,
 ) -> Result<(), StoreError> {
     let covered = review.decisions.last().into_iter().flat_map(|decision| &decision.findings);
-    for finding in covered.filter(|finding| finding.resolution == Some(Resolution::Accepted)) {
-        query("INSERT INTO accepted_rows VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING")
-            .bind(&review.task)
-            .bind(period_key(review.period))
-            .bind(&finding.fingerprint)
-            .bind(review.id)
-            .execute(&mut **write)
-            .await?;
-    }
+    let accepted = covered.filter(|finding| finding.resolution == Some(Resolution::Accepted));
+    let rows = column(accepted.map(|finding| finding.fingerprint.as_str()));
+    let sql =
+        "INSERT INTO accepted_rows SELECT $1, $2, v.column1, $3 FROM ({rows}) AS v WHERE true ON CONFLICT DO NOTHING";
+    let shared = cells![review.task.as_str(), period_key(review.period), review.id];
+    write.write_all(sql, &shared, rows).await?;
     // Others who saw this review keep their view of it, so that their word on it can't fall on the next one.
     if review.ending.is_some() {
         let sql = "DELETE FROM review_views WHERE task = $1 AND period = $2 AND reviewer = $3";
@@ -226,10 +218,8 @@ async fn still_accepted(
     let accepted: Vec<String> = query_scalar(sql).bind(task).bind(period).fetch_all(&mut *write).await?;
     let found: HashSet<&String> = findings.iter().map(|finding| &finding.fingerprint).collect();
     let (accepted, lapsed): (HashSet<String>, _) = accepted.into_iter().partition(|accepted| found.contains(accepted));
-    for fingerprint in lapsed {
-        let sql = "DELETE FROM accepted_rows WHERE task = $1 AND period = $2 AND fingerprint = $3";
-        query(sql).bind(task).bind(period).bind(fingerprint).execute(&mut *write).await?;
-    }
+    let sql = "DELETE FROM accepted_rows WHERE task = $1 AND period = $2 AND fingerprint IN ({rows})";
+    write.write_all(sql, &[task.into(), period.into()], column(lapsed)).await?;
     Ok(accepted)
 }
 

@@ -44,7 +44,7 @@ impl Store {
             granted.push(held);
             rows.push(cells![resource.as_str(), worker.id.as_str(), i64::from(held)]);
         }
-        write.bulk::<()>("INSERT INTO seats {rows}", &[], rows).await?;
+        write.write_all("INSERT INTO seats {rows}", &[], rows).await?;
         write.link.commit().await.map(|()| granted)
     }
 }

@@ -1,27 +1,34 @@
 //! The drift that a controller has found, and `tallyline/sync`, which sums it up.
 
+use std::collections::HashSet;
+
+use itertools::Itertools;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::{query, query_as};
+use sqlx::{query, query_as, query_scalar};
 
+use super::bulk::{cells, column};
 use super::{Link, Store, StoreError, outbox, word};
 use crate::definition::spelling;
 use crate::outcome::status::{CommitStatus, Light, Topic};
 use crate::plan::drift::{self, Drift};
 
 pub(super) async fn add(write: &mut Link, found: &[Drift], is_healed: bool) -> Result<(), StoreError> {
-    for Drift { kind, name, cause, reason } in found {
-        query("INSERT INTO drift VALUES ($1, $2, $3, $4, $5) ON CONFLICT (kind, name, cause, is_healed) DO UPDATE SET reason = $5")
-            .bind(kind.as_str())
-            .bind(name)
-            .bind(spelling(cause))
-            .bind(i64::from(is_healed))
-            .bind(reason)
-            .execute(&mut *write)
-            .await?;
-    }
-    Ok(())
+    // PostgreSQL lets one statement write a row only once.
+    let found = found.iter().unique_by(|drift| (drift.kind.as_str(), &drift.name, spelling(&drift.cause)));
+    let rows = found.map(|Drift { kind, name, cause, reason }| {
+        cells![kind.as_str(), name.as_str(), spelling(cause), i64::from(is_healed), reason.as_str()]
+    });
+    let sql =
+        "INSERT INTO drift {rows} ON CONFLICT (kind, name, cause, is_healed) DO UPDATE SET reason = excluded.reason";
+    let rows = rows.collect();
+    write.write_all(sql, &[], rows).await
+}
+
+/// Forgets that these tasks lack a table or column.
+pub(super) async fn clear_missing(write: &mut Link, tasks: Vec<&str>) -> Result<(), StoreError> {
+    write.write_all("DELETE FROM drift WHERE cause = 'missing' AND name IN ({rows})", &[], column(tasks)).await
 }
 
 /// Forgets the versions that were found astray and left so.
@@ -125,18 +132,17 @@ impl Store {
         &self,
         serial: i64,
         found: &[Drift],
-        unchecked: &[&str],
+        unchecked: &HashSet<&str>,
         now: Timestamp,
     ) -> Result<(), StoreError> {
         let mut write = self.write().await?;
-        if sqlx::query_scalar::<_, i64>("SELECT serial FROM store").fetch_one(&mut *write).await? != serial {
+        if query_scalar::<_, i64>("SELECT serial FROM store").fetch_one(&mut *write).await? != serial {
             return Ok(());
         }
         let known: Vec<String> =
-            sqlx::query_scalar("SELECT name FROM drift WHERE cause = 'missing'").fetch_all(&mut *write).await?;
-        for name in known.iter().filter(|name| !unchecked.contains(&name.as_str())) {
-            query("DELETE FROM drift WHERE cause = 'missing' AND name = $1").bind(name).execute(&mut *write).await?;
-        }
+            query_scalar("SELECT name FROM drift WHERE cause = 'missing'").fetch_all(&mut *write).await?;
+        clear_missing(&mut write, known.iter().map(String::as_str).filter(|name| !unchecked.contains(name)).collect())
+            .await?;
         add(&mut write, found, false).await?;
         report(&mut write, None, now).await?;
         write.commit().await

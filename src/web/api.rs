@@ -14,7 +14,7 @@ use serde_json::json;
 use super::App;
 use super::endpoint::{Endpoint, Fields};
 use crate::operation::Error;
-use crate::operation::anomalies::{MuteRequest, UnmuteRequest};
+use crate::operation::calls::mutes::{ListMutes, MuteRequest, UnmuteRequest};
 use crate::operation::calls::{Caller, admin, anomalies, reviews, runs, tasks};
 use crate::outcome::review::Refusal;
 use crate::report::csv;
@@ -42,7 +42,7 @@ pub static ENDPOINTS: LazyLock<Vec<Endpoint>> = LazyLock::new(|| {
         Endpoint::of::<reviews::Decide>("/tasks/{task}/review/{action}"),
         Endpoint::of::<anomalies::ListAnomalies>("/anomalies"),
         Endpoint::of::<anomalies::HandleAnomaly>("/anomalies/{id}/{action}"),
-        Endpoint::of::<anomalies::ListMutes>("/mutes"),
+        Endpoint::of::<ListMutes>("/mutes"),
         Endpoint::of::<MuteRequest>("/mutes"),
         Endpoint::of::<UnmuteRequest>("/mutes/end"),
         Endpoint::of::<admin::ListTokens>("/tokens"),

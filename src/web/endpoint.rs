@@ -1,7 +1,5 @@
 //! Turns a call into an HTTP endpoint. Its type gives the role, the parameters and the description.
 
-use std::sync::Arc;
-
 use axum::http::Method;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -24,7 +22,7 @@ pub struct Endpoint {
     pub call: std::any::TypeId,
     pub request: fn(&mut SchemaGenerator) -> Schema,
     pub reply: fn(&mut SchemaGenerator) -> Schema,
-    answer: fn(Fields, Caller, Arc<Store>) -> Reply,
+    answer: fn(Fields, Caller, Store) -> Reply,
     /// The schema of each of the call's fields.
     fields: Fields,
 }
@@ -77,7 +75,7 @@ impl Endpoint {
     }
 
     /// An unknown field is refused: a misspelt `variables` would run the task on its defaults, and might pass.
-    pub async fn answer(&self, fields: Fields, caller: Caller, store: Arc<Store>) -> Result<Json, Error> {
+    pub async fn answer(&self, fields: Fields, caller: Caller, store: Store) -> Result<Json, Error> {
         caller.require(self.role)?;
         if let Some(unknown) = fields.keys().find(|name| !self.knows(name)) {
             let known: Vec<&str> = self.fields.keys().map(String::as_str).collect();

@@ -39,7 +39,7 @@ const ASSETS: [(&str, &str, &str); 5] = [
 
 #[derive(Clone)]
 pub struct App {
-    pub store: Arc<Store>,
+    pub store: Store,
     pub site: Arc<Site>,
     pub public_url: Option<url::Url>,
 }

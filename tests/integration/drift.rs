@@ -101,6 +101,21 @@ fn foreign_and_damaged_versions_are_healed_unless_that_is_turned_off() {
 }
 
 #[test]
+fn a_trigger_does_not_pass_by_leaving_a_damaged_task_out() {
+    let (project, _) = shop(Engine::Sqlite);
+    project.define("DataCheck", "other", ORDERS);
+    project.commit();
+    project.tallyline("apply").exits(0);
+    Database::store_of(&project).execute("UPDATE versions SET hash = 'edited' WHERE name = 'other'");
+    for command in ["trigger", "trigger other"] {
+        project.tallyline(command).exits(3).says("`other` is damaged in the state store: `tallyline apply` heals it");
+    }
+    project.tallyline("trigger orders").exits(0);
+    project.tallyline("apply").exits(0);
+    project.tallyline("trigger").exits(0).says("other");
+}
+
+#[test]
 fn the_last_good_commit_heals_while_the_head_is_rejected() {
     let (project, _) = shop(Engine::Sqlite);
     let controller = Controller::start(&project, "serve --interval 200ms");

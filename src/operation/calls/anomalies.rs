@@ -1,18 +1,18 @@
-//! Anomalies and mutes.
+//! What people do about findings.
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Call, Caller, LARGEST_PAGE, cut, existing, page_size};
-use crate::operation::Error;
-use crate::operation::anomalies::{self, Act, Filter, MuteRequest, UnmuteRequest};
+use crate::operation::{Error, require_task};
 use crate::outcome::Role;
-use crate::outcome::mute::Mute;
-use crate::store::{AnomalyRow, Store};
+use crate::outcome::anomaly::{Act, Anomaly, SignedAct};
+use crate::store::{Acted, AnomalyFilter, Store};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Anomalies {
-    pub anomalies: Vec<AnomalyRow>,
+    pub anomalies: Vec<Anomaly>,
     pub next: Option<i64>,
 }
 
@@ -35,8 +35,11 @@ impl Call for ListAnomalies {
     async fn answer(self, caller: &Caller, store: Option<&Store>) -> Result<Anomalies, Error> {
         let Some(store) = store else { return Ok(Anomalies { anomalies: Vec::new(), next: None }) };
         let size = page_size(self.limit, LARGEST_PAGE);
-        let filter = Filter { task: self.task, includes_closed: self.all, before: self.cursor, limit: size + 1 };
-        let mut found = anomalies::list(store, &filter).await?;
+        let filter = AnomalyFilter { task: self.task, includes_closed: self.all, before: self.cursor, limit: size + 1 };
+        let mut found = store.anomalies(&filter).await?;
+        if let Some(task) = filter.task.as_ref().filter(|_| found.is_empty()) {
+            require_task(store, task).await?;
+        }
         let next = cut(&mut found, size, |anomaly| anomaly.id);
         Ok(Anomalies { anomalies: found.into_iter().map(|anomaly| caller.role.view_anomaly(anomaly)).collect(), next })
     }
@@ -66,51 +69,22 @@ impl Call for HandleAnomaly {
     type Reply = Anomalies;
 
     async fn answer(self, caller: &Caller, store: Option<&Store>) -> Result<Anomalies, Error> {
-        let act = match self.action {
-            Handling::Ack => Act::Acknowledge,
-            Handling::Invalid => Act::Invalid,
-            Handling::Assign => Act::Assign(self.assignee.unwrap_or_default()),
+        let (store, Self { id, action, assignee, comment }) = (existing(store)?, self);
+        let act = match (action, assignee.filter(|name| !name.trim().is_empty())) {
+            (Handling::Ack, _) => Act::Acknowledge,
+            (Handling::Invalid, _) => Act::Invalid,
+            (Handling::Assign, Some(assignee)) => Act::Assign(assignee),
+            (Handling::Assign, None) => return Err(Error::Usage("name someone to assign the anomaly to".to_owned())),
         };
-        let anomaly = anomalies::act(existing(store)?, self.id, act, &caller.name, self.comment.as_deref()).await?;
-        Ok(Anomalies { anomalies: vec![anomaly], next: None })
-    }
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Mutes {
-    pub mutes: Vec<Mute>,
-}
-
-/// List the mutes in force.
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct ListMutes {}
-
-impl Call for ListMutes {
-    const ROLE: Role = Role::Viewer;
-    type Reply = Mutes;
-
-    async fn answer(self, _: &Caller, store: Option<&Store>) -> Result<Mutes, Error> {
-        let Some(store) = store else { return Ok(Mutes { mutes: Vec::new() }) };
-        Ok(Mutes { mutes: anomalies::mutes(store).await? })
-    }
-}
-
-impl Call for MuteRequest {
-    const ROLE: Role = Role::Operator;
-    const CHANGE: Option<&str> = Some("mute");
-    type Reply = Mutes;
-
-    async fn answer(self, caller: &Caller, store: Option<&Store>) -> Result<Mutes, Error> {
-        Ok(Mutes { mutes: anomalies::mute(existing(store)?, &self, &caller.name).await? })
-    }
-}
-
-impl Call for UnmuteRequest {
-    const ROLE: Role = Role::Operator;
-    const CHANGE: Option<&str> = Some("unmute");
-    type Reply = Mutes;
-
-    async fn answer(self, caller: &Caller, store: Option<&Store>) -> Result<Mutes, Error> {
-        Ok(Mutes { mutes: anomalies::unmute(existing(store)?, &self, &caller.name).await? })
+        match store
+            .act_on_anomaly(id, SignedAct { act, by: caller.name.clone(), at: Timestamp::now(), comment })
+            .await?
+        {
+            Acted::Done(anomaly) => Ok(Anomalies { anomalies: vec![*anomaly], next: None }),
+            Acted::HasEnded => Err(Error::Usage(format!("anomaly {id} has ended, so there is nothing left to do"))),
+            Acted::Unknown => {
+                Err(Error::NotFound(format!("there is no anomaly {id}: `tallyline anomalies list` lists them")))
+            }
+        }
     }
 }

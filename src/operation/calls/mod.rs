@@ -3,6 +3,7 @@
 
 pub mod admin;
 pub mod anomalies;
+pub mod mutes;
 pub mod reviews;
 pub mod runs;
 pub mod tasks;

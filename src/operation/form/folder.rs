@@ -13,6 +13,7 @@ use crate::definition::form::{Answers, Form, Known, Lookup, TypedPassword};
 use crate::definition::load::{self, Options};
 use crate::definition::{Resource, Resources};
 use crate::operation::inputs::Inputs;
+use crate::operation::local::read;
 use crate::operation::{Error, valid};
 use crate::outcome::Run;
 use crate::{source, store};
@@ -157,10 +158,6 @@ impl Unfinished {
     pub fn discard(&self) {
         let _ = fs::remove_file(&self.0);
     }
-}
-
-fn read(path: &Path) -> Result<load::Files, Error> {
-    source::folder::read(path).map_err(|error| Error::Usage(error.to_string()))
 }
 
 fn is_there(path: &Path) -> Error {

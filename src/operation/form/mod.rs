@@ -9,8 +9,8 @@ use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
 pub use self::catalog::{Catalog, Offer, Offers};
+use super::agenda::Agenda;
 use super::inputs::{Inputs, Selection};
-use super::local::Agenda;
 use super::{Error, valid};
 use crate::datastore::Access;
 use crate::definition::form::Form;

@@ -17,6 +17,7 @@ use crate::definition::load::Files;
 use crate::definition::{Definition, Family, Resource, to_yaml};
 use crate::forge::{Forge, Opened, Proposal};
 use crate::llm::Model;
+use crate::operation::agenda::cancel_after;
 use crate::operation::calls::Caller;
 use crate::operation::deploy::Target;
 use crate::operation::inputs::Inputs;
@@ -34,7 +35,7 @@ const TRIALS_AT_ONCE: usize = 2;
 const LONGEST_TRIAL: Duration = Duration::from_secs(120);
 
 pub struct Site {
-    store: Arc<Store>,
+    store: Store,
     target: Target,
     access: Access,
     forge: Option<Arc<dyn Forge>>,
@@ -49,7 +50,7 @@ pub struct Site {
 
 impl Site {
     pub fn new(
-        store: Arc<Store>,
+        store: Store,
         target: Target,
         access: Access,
         forge: Option<Arc<dyn Forge>>,
@@ -182,17 +183,8 @@ impl Site {
         let trial = async {
             let candidate = self.admit(caller, form).await?;
             let _turn = self.turn()?;
-            let limit = CancellationToken::new();
-            let out_of_time = async {
-                tokio::time::sleep(LONGEST_TRIAL).await;
-                limit.cancel();
-                std::future::pending().await
-            };
-            let inputs = Inputs::default();
-            let run = tokio::select! {
-                run = candidate.run(&inputs, self.access.clone(), &limit) => run,
-                never = out_of_time => never,
-            };
+            let (limit, inputs) = (CancellationToken::new(), Inputs::default());
+            let run = cancel_after(LONGEST_TRIAL, &limit, candidate.run(&inputs, self.access.clone(), &limit)).await;
             match run {
                 Err(Error::Interrupted) => {
                     Err(Error::Usage(format!("a trial is stopped after {} s", LONGEST_TRIAL.as_secs())))

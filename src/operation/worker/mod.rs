@@ -27,7 +27,7 @@ pub const AFTER_STORE_FAULT: Duration = Duration::from_secs(1);
 pub struct Worker {
     /// It must have joined.
     pub id: WorkerId,
-    pub store: Arc<Store>,
+    pub store: Store,
     pub datastores: Arc<Datastores>,
     /// How long runs may go on after `stop`. Those that don't end in time go back to the queue.
     pub grace: Duration,

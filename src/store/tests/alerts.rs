@@ -131,6 +131,21 @@ async fn a_message_waits_for_runs_that_began_with_its_own_but_not_for_ever(backe
     assert_eq!(fixture.sent_after(MINUTE).await, "a problem, b problem");
 }
 
+async fn many_tasks_that_fail_at_once_each_get_their_anomaly_and_their_notice(backend: Backend) {
+    let names: Vec<String> = (100..185).map(|n| format!("t{n}")).collect();
+    let tasks: String = names.iter().map(|name| notifying(name, "notifyOnRecovery: true")).collect();
+    let mut fixture = Fixture::with(backend, &(tasks + NOTIFIER)).await;
+    let all = |event: &str| names[1..].iter().map(|name| format!("{name} {event}")).collect::<Vec<_>>().join(", ");
+    fixture.mute(Target::Task("t100".into()), HOUR * 99).await;
+    assert_eq!(fixture.sent_for(Outcome::Discrepancy).await, all("problem"));
+    let filter = AnomalyFilter { task: None, includes_closed: false, before: None, limit: 999 };
+    let open = fixture.store.anomalies(&filter).await.unwrap();
+    assert!(open.iter().rev().map(|it| (it.id, &it.task)).eq((1..).zip(&names)));
+    assert_eq!(fixture.sent_after(HOUR * 24).await, all("reminder"));
+    assert_eq!(fixture.sent_for(Outcome::Match).await, all("recovered"));
+    assert!(fixture.store.anomalies(&filter).await.unwrap().is_empty());
+}
+
 async fn a_message_whose_sender_died_is_sent_again_before_later_news(backend: Backend) {
     let mut fixture = Fixture::notifying(backend, "notifyOnRecovery: true").await;
     fixture.work(Outcome::Discrepancy).await;
@@ -187,4 +202,5 @@ on_both_backends!(
     an_earlier_period_counts_until_it_is_acknowledged_but_the_latest_always_does,
     a_rerun_of_an_earlier_period_is_no_recovery_from_the_latest,
     an_archived_task_is_not_repeated,
+    many_tasks_that_fail_at_once_each_get_their_anomaly_and_their_notice,
 );

@@ -96,8 +96,7 @@ impl Fixture {
             definitions,
             home,
             adopt: false,
-            is_followed: true,
-            is_head: true,
+            branch_head: Some(commit),
             commit,
             author: "a",
             results_commit: commit,
@@ -162,6 +161,11 @@ impl Fixture {
         self.work(outcome).await;
     }
 
+    async fn exports(&self) -> crate::sql::variable::Exports {
+        let mut link = self.store.read().await.unwrap();
+        standing::exports(&mut link, ["t"].into(), self.now).await.unwrap().remove("t").unwrap()
+    }
+
     /// What `tallyline/results` should say on a commit.
     async fn results(&self, commit: &str) -> Light {
         let outgoing = self.store.outgoing().await.unwrap();
@@ -199,13 +203,21 @@ async fn a_slot_that_is_five_minutes_past_is_an_error_and_makes_exports_stale(ba
     fixture.work(Outcome::Match).await;
     for (minutes, light) in [(65, Light::Success), (1, Light::Error)] {
         fixture.pass(SignedDuration::from_mins(minutes));
-        fixture.store.review_results(fixture.now).await.unwrap();
+        fixture.store.catch_up_with_clock(fixture.now).await.unwrap();
         assert_eq!(fixture.results("c1").await, light);
-        let exports = standing::exports(&mut fixture.store.read().await.unwrap(), "t", fixture.now).await.unwrap();
+        let exports = fixture.exports().await;
         assert_eq!(exports.is_ok(), light == Light::Success);
     }
     fixture.work(Outcome::Match).await;
     assert_eq!(fixture.results("c1").await, Light::Success);
+}
+
+async fn a_task_that_has_become_a_draft_exports_nothing(backend: Backend) {
+    let mut fixture = Fixture::with(backend, &task("t", "schedule: every 1h")).await;
+    fixture.work(Outcome::Match).await;
+    assert!(fixture.exports().await.is_ok());
+    fixture.publish(&task("t", "schedule: every 1h, status: DRAFT"), "a.db", 0).await.unwrap();
+    assert_eq!(fixture.exports().await.unwrap_err(), "`t` is a draft, so what it exported is stale");
 }
 
 async fn each_missed_period_is_run_and_a_clean_tuesday_does_not_clear_monday(backend: Backend) {
@@ -257,10 +269,10 @@ async fn an_hour_of_unchanged_results_posts_nothing(backend: Backend) {
     }
     for _ in 0..60 {
         fixture.pass(SignedDuration::from_mins(1));
-        fixture.store.review_results(fixture.now).await.unwrap();
+        fixture.store.catch_up_with_clock(fixture.now).await.unwrap();
         fixture.work(Outcome::Match).await;
         let serial = fixture.store.serial().await.unwrap();
-        fixture.store.note_missing(serial, &[], &[], fixture.now).await.unwrap();
+        fixture.store.note_missing(serial, &[], &Default::default(), fixture.now).await.unwrap();
         assert_eq!(fixture.store.outgoing().await.unwrap(), []);
     }
     assert_eq!(fixture.store.runs(Some("t"), i64::MAX, 100).await.unwrap().len(), 61);
@@ -271,6 +283,7 @@ async fn an_hour_of_unchanged_results_posts_nothing(backend: Backend) {
 
 on_both_backends!(
     a_stale_plan_is_refused,
+    a_task_that_has_become_a_draft_exports_nothing,
     a_pass_of_the_old_version_or_on_the_old_database_never_turns_a_new_commit_green,
     a_slot_that_is_five_minutes_past_is_an_error_and_makes_exports_stale,
     each_missed_period_is_run_and_a_clean_tuesday_does_not_clear_monday,

@@ -6,9 +6,10 @@ use super::parts::{
 };
 use super::{Page, Visitor};
 use crate::definition::{Level, spelling};
-use crate::operation::calls::anomalies::{HandleAnomaly, ListAnomalies, ListMutes};
+use crate::operation::calls::anomalies::{HandleAnomaly, ListAnomalies};
+use crate::operation::calls::mutes::ListMutes;
+use crate::outcome::anomaly::Anomaly;
 use crate::outcome::anomaly::AnomalyStatus;
-use crate::store::AnomalyRow;
 
 const PAGE: u32 = 50;
 
@@ -39,7 +40,7 @@ pub async fn page(visitor: Visitor, Query(wanted): Query<ListAnomalies>) -> Page
 }
 
 /// With `back`, it has the forms to handle it.
-fn card(anomaly: &AnomalyRow, back: Option<&str>) -> Markup {
+fn card(anomaly: &Anomaly, back: Option<&str>) -> Markup {
     let (tone, is_open) = match anomaly.status {
         AnomalyStatus::Open if anomaly.level == Level::Error => (BAD, true),
         AnomalyStatus::Open | AnomalyStatus::Acknowledged => (WARN, true),

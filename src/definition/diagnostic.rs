@@ -37,6 +37,16 @@ impl Diagnostic {
         Self { file: file.to_owned(), line: 1, column: 1, severity, message, source: None }
     }
 
+    /// One that belongs to no file. In JSON its `file` is the folder, `.`.
+    pub fn general(severity: Severity, message: impl fmt::Display) -> Self {
+        Self::of_file(severity, ".", message)
+    }
+
+    /// The file and the line, if it has any.
+    pub fn place(&self) -> Option<(&str, usize)> {
+        (self.file != ".").then_some((&self.file, self.line))
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
@@ -44,6 +54,7 @@ impl Diagnostic {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}: {}", self.file, self.line, self.message)
+        self.place().iter().try_for_each(|(file, line)| write!(f, "{file}:{line}: "))?;
+        f.write_str(&self.message)
     }
 }

@@ -65,6 +65,11 @@ pub fn is_reference(text: &str) -> bool {
     matches!(url_parts(text).as_deref(), Ok([UrlPart::Text(""), UrlPart::Secret(_), UrlPart::Text("")]))
 }
 
+/// Whether a secret, and not what was typed, says where a `url` leads.
+pub fn starts_with_one(url: &str) -> bool {
+    matches!(url_parts(url).as_deref(), Ok([UrlPart::Text(""), UrlPart::Secret(_), ..]))
+}
+
 fn names_a_password(text: &str) -> bool {
     let lower = text.to_ascii_lowercase();
     ["passw", "pwd", "token", "apikey", "api_key"].iter().any(|word| lower.contains(word))

@@ -17,7 +17,7 @@ use crate::value::Duration;
 /// A task is overdue when a slot is this far past and no run has started.
 pub const OVERDUE_AFTER: SignedDuration = SignedDuration::from_mins(5);
 /// How many missed periods are run after an outage.
-pub const MOST_CATCH_UP_RUNS: usize = 31;
+const MOST_CATCH_UP_RUNS: usize = 31;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Schedule {

@@ -114,8 +114,7 @@ impl Dialect {
     /// The number of code points in a column's text.
     pub fn length(self, column: &str) -> String {
         match self {
-            Self::Sqlite => format!("LENGTH(CAST({column} AS TEXT))"),
-            Self::Postgres => format!("LENGTH(CAST({column} AS TEXT))"),
+            Self::Sqlite | Self::Postgres => format!("LENGTH(CAST({column} AS TEXT))"),
             Self::MySql => format!("CHAR_LENGTH({column})"),
             Self::Trino => format!("LENGTH(CAST({column} AS VARCHAR))"),
             Self::Files => format!("CHARACTER_LENGTH(CAST({column} AS VARCHAR))"),

@@ -60,13 +60,19 @@ pub(super) fn statement(sql: &str, dialect: Dialect) -> Result<Vec<Token<'_>>, S
 }
 
 /// A parser over the tokens, with a stand-in for each variable.
-pub(super) fn parser(tokens: &[Token], dialect: Dialect) -> Option<Parser<'static>> {
+fn parser(tokens: &[Token], dialect: Dialect) -> Option<Parser<'static>> {
     if tokens.len() > MOST_TOKENS_TO_PARSE {
         return None;
     }
     let stand_in = |token: &_| if matches!(token, Token { kind: Kind::Variable, .. }) { " 0 " } else { token.text };
     let text: String = tokens.iter().map(|t| if t.kind == Kind::Comment { " " } else { stand_in(t) }).collect();
     Parser::new(dialect.grammar()).try_with_sql(&text).ok()
+}
+
+/// The one expression that the tokens make, if the parser knows it.
+pub(super) fn expression(tokens: &[Token], dialect: Dialect) -> Option<Expr> {
+    let mut parser = parser(tokens, dialect)?;
+    parser.parse_expr().ok().filter(|_| parser.peek_token().token == ParsedToken::EOF)
 }
 
 fn refuse_dangerous_tokens(tokens: &[Token], dialect: Dialect) -> Result<(), SqlError> {
@@ -169,8 +175,7 @@ fn admit_expression(tokens: &[Token], role: Role, dialect: Dialect) -> Result<()
             return Err(SqlError::NotOneExpression(token.text.to_owned()));
         }
     }
-    let parsed = parser(tokens, dialect)
-        .and_then(|mut parser| parser.parse_expr().ok().filter(|_| parser.peek_token().token == ParsedToken::EOF));
+    let parsed = expression(tokens, dialect);
     if let Some(write) = parsed.as_ref().and_then(|expression| expression.visit(&mut FindWrite).break_value()) {
         return Err(write);
     }

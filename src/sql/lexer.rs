@@ -56,6 +56,10 @@ pub(super) fn join(tokens: &[Token]) -> String {
     text.trim().to_owned()
 }
 
+pub(super) fn without_blanks<'t, 'a>(tokens: &'t [Token<'a>]) -> Vec<&'t Token<'a>> {
+    tokens.iter().filter(|token| !token.is_blank()).collect()
+}
+
 /// Each token that is not blank, with its index and the number of parentheses that are open around it.
 pub(super) fn with_depth<'t, 'a>(tokens: &'t [Token<'a>]) -> impl Iterator<Item = (usize, i64, &'t Token<'a>)> {
     let mut depth = 0;

@@ -3,7 +3,6 @@
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{Expr, Function, FunctionArguments, Visit, Visitor};
-use sqlparser::tokenizer::Token as ParsedToken;
 
 use super::fuse::{Aggregate, Measure, Part};
 use super::lexer::{self, Kind, Token};
@@ -136,7 +135,7 @@ pub fn is_plain_condition(condition: &str, dialect: Dialect) -> bool {
 
 pub(super) fn tests_for_null(condition: &str, dialect: Dialect) -> bool {
     let Ok(tokens) = lexer::tokens(condition, dialect) else { return true };
-    let words: Vec<&Token> = tokens.iter().filter(|token| !token.is_blank()).collect();
+    let words = lexer::without_blanks(&tokens);
     words.windows(2).any(|pair| pair[0].is("is") && pair[1].is("null"))
 }
 
@@ -152,7 +151,7 @@ fn argument_count(function: &Function) -> usize {
 
 /// The table spelt as a TableCheck spells it, so that the two can share a scan.
 fn quoted_table(tokens: &[Token], dialect: Dialect) -> Option<String> {
-    let words: Vec<&Token> = tokens.iter().filter(|token| !token.is_blank()).collect();
+    let words = lexer::without_blanks(tokens);
     // Without quotes, these are no tables.
     if words[0].is_any(&["user", "dual", "session_user", "localtime", "localtimestamp"])
         || words[0].text.to_lowercase().starts_with("current_")
@@ -171,7 +170,7 @@ fn quoted_table(tokens: &[Token], dialect: Dialect) -> Option<String> {
 
 /// `[schema.]name [[AS] alias]`.
 fn is_one_table(tokens: &[Token]) -> bool {
-    let words: Vec<&Token> = tokens.iter().filter(|token| !token.is_blank()).collect();
+    let words = lexer::without_blanks(tokens);
     let is_name = |token: &&Token| matches!(token.kind, Kind::Word | Kind::Quoted);
     let mut rest = &words[..];
     while let [qualifier, dot, after @ ..] = rest
@@ -189,8 +188,7 @@ fn plain_aggregate_calls(tokens: &[Token], is_aggregation: bool, dialect: Dialec
     if dialect == Dialect::MySql && tokens.iter().any(|token| token.is("@")) {
         return None;
     }
-    let mut parser = gate::parser(tokens, dialect)?;
-    let expression = parser.parse_expr().ok().filter(|_| parser.peek_token().token == ParsedToken::EOF)?;
+    let expression = gate::expression(tokens, dialect)?;
     let mut walk = Plain { is_aggregation, open_aggregates: 0, calls: 0 };
     expression.visit(&mut walk).is_continue().then_some(walk.calls)
 }

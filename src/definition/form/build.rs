@@ -5,23 +5,20 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde_json::{Map, Value as Json, json};
 
-use super::answers::{below, indexes, is_below, join};
+use super::annotate::annotate;
+use super::answers::{is_below, join};
 use super::hints::{self, Way, Ways};
+use super::pending::Pending;
 use super::rules::Rules;
-use super::{Answers, Choice, Field, Form, Input, KINDS, Known, Lookup, describe, password, text};
-use crate::definition::load::read_value;
-use crate::definition::{API_VERSION, Family, Key, Kind, TemplateSpec, schema, spelling, to_inline_yaml};
+use super::{Answers, Choice, Field, Form, Input, KINDS, Known, Lookup, password, text};
+use crate::definition::{API_VERSION, Family, Kind, TemplateSpec, spelling};
 
 struct Builder<'a> {
     kind: Kind,
     known: &'a Known,
-    /// The answers that no field has taken yet: as they were typed, and as parts of a larger value.
-    texts: BTreeMap<String, String>,
-    values: BTreeMap<String, Json>,
-    taken: Answers,
+    pending: Pending,
     /// The text of each field so far, typed or not.
     in_force: Answers,
-    strays: BTreeMap<String, String>,
     template: Option<&'a TemplateSpec>,
 }
 
@@ -38,17 +35,8 @@ pub fn form(mut answers: Answers, mut values: BTreeMap<String, Json>, known: &Kn
     let taken_out = password::take_out(&mut answers);
     let mut chooser = kind_field(&answers);
     let kind = KINDS.into_iter().find(|kind| kind.as_str() == chooser.text);
-    let (taken, in_force) = Default::default();
-    let mut builder = Builder {
-        kind: kind.unwrap_or(Kind::Resource),
-        known,
-        texts: answers.0,
-        values,
-        taken,
-        in_force,
-        strays: BTreeMap::new(),
-        template: None,
-    };
+    let (pending, in_force) = (Pending::new(answers, values), Answers::default());
+    let mut builder = Builder { kind: kind.unwrap_or(Kind::Resource), known, pending, in_force, template: None };
     builder.settle(&mut chooser, None);
     let mut document = json!({"apiVersion": API_VERSION, "kind": kind});
     let [metadata, spec] = ["metadata", "spec"].map(|part| {
@@ -58,7 +46,10 @@ pub fn form(mut answers: Answers, mut values: BTreeMap<String, Json>, known: &Kn
         document[part] = map.into();
         fields
     });
-    let (answers, strays) = builder.finish();
+    let template = builder.template;
+    let is_controlled =
+        |path: &str| inherited(template, if is_below(path, "checks") { "checks" } else { path }).is_some();
+    let (answers, strays) = builder.pending.finish(is_controlled);
     let (steps, typed_password) = (hints::steps(kind, chooser, metadata, spec), taken_out.clone().ok().flatten());
     let mut form = Form { kind, steps, document, answers, strays, typed_password };
     annotate(&mut form, known, taken_out.is_err());
@@ -84,47 +75,11 @@ fn kind_field(answers: &Answers) -> Field {
     }
 }
 
-/// Adds what takes the whole document: the schema's objections, and suggestions.
-fn annotate(form: &mut Form, known: &Known, has_lost_url: bool) {
-    fn visit(fields: &mut [Field], each: &mut impl FnMut(&mut Field)) {
-        for field in fields {
-            each(field);
-            if let Input::Group(inner) | Input::List { items: inner, .. } = &mut field.input {
-                visit(inner, each);
-            }
-        }
-    }
-    let Some(kind) = form.kind else { return };
-    let violations = schema::violations(kind, &form.document);
-    let objections: BTreeMap<String, String> = violations.into_iter().map(|it| (it.at, it.message)).collect();
-    let is_taken = |name: &str| known.keys.contains(&Key::new(kind.family(), name));
-    let is_whole = form.faults().iter().all(|(field, _)| !field.pointer.starts_with("/spec"));
-    let (name, description) =
-        (describe::name(form, is_taken), describe::description(&form.document).filter(|_| is_whole));
-    let mut each = |field: &mut Field| {
-        let inside = objections.range(format!("{}/", field.pointer)..format!("{}0", field.pointer)).next();
-        let objection = objections.get(&field.pointer).or(inside.map(|(_, message)| message));
-        if !field.text.is_empty() && !field.pointer.is_empty() && field.problem.is_none() {
-            field.problem = objection.cloned();
-        }
-        match field.path.as_str() {
-            "name" if is_taken(&field.text) => field.problem = Some(format!("the name `{}` is taken", field.text)),
-            "name" => field.suggested.clone_from(&name),
-            "description" => field.suggested.clone_from(&description),
-            // Without an answer there is no review at all, so its default would mislead.
-            "review.timeout" => field.example = field.default.take(),
-            "url" if has_lost_url => field.problem = Some(password::REFUSAL.to_owned()),
-            _ => {}
-        }
-    };
-    form.steps.iter_mut().for_each(|step| visit(&mut step.fields, &mut each));
-}
-
 impl Builder<'_> {
     /// The fields of a map. Each answer may bring more keys, or rule some out.
     fn map(&mut self, place: &Field, rules_for: RulesFor) -> (Vec<Field>, Map<String, Json>) {
         let (mut fields, mut map, mut done) = (Vec::new(), Map::new(), vec![hints::LEFT_TO_THE_EDITOR]);
-        let is_needed = place.is_required || self.has_answer(&place.path);
+        let is_needed = place.is_required || self.pending.has_answer(&place.path);
         // Conditions see what a template gives too, but not the template itself, which would excuse every key.
         let mut seen = self.inherited(&place.path).filter(Json::is_object).unwrap_or_else(|| json!({}));
         let has_lists = self.in_force.get("mode") == Some("lists");
@@ -176,7 +131,7 @@ impl Builder<'_> {
         match key {
             _ if is_controlled(&field.path) => None,
             "extraChecks" if !is_controlled("checks") => None,
-            "template" if self.names(key).is_empty() && !self.has_answer(key) => None,
+            "template" if self.names(key).is_empty() && !self.pending.has_answer(key) => None,
             "with" => self.parameters(field),
             _ if rules.keys().next().is_some() => {
                 Some(self.group(field, rules, for_inner)).filter(|it| !it.0.inner().is_empty())
@@ -187,17 +142,13 @@ impl Builder<'_> {
     }
 
     fn group(&mut self, field: Field, rules: &Rules, rules_for: RulesFor) -> Built {
-        self.spread_map(&field.path, &rules.keys().filter(|_| rules.takes("string")).collect_vec());
+        self.pending.spread_map(&field.path, &rules.keys().filter(|_| rules.takes("string")).collect_vec());
         let (fields, map) = self.map(&field, rules_for);
         (Field { input: Input::Group(fields), ..field }, (!map.is_empty()).then(|| map.into()))
     }
 
     fn list(&mut self, key: &str, field: Field, rules: &Rules) -> Built {
-        if let Some(whole) = self.take_whole(&field.path, true) {
-            let items = if let Json::Array(items) = whole { items } else { vec![whole] };
-            self.spread(&field.path, items.into_iter().enumerate().map(|(index, item)| (index.to_string(), item)));
-        }
-        let mut numbers = &indexes(&self.texts, &field.path) | &indexes(&self.values, &field.path);
+        let mut numbers = self.pending.items(&field.path);
         // Such an item is no answer, so it goes again if the list turns out not to need one.
         let (is_implied, each) = (field.is_required && numbers.is_empty(), rules.of_items());
         numbers.extend(is_implied.then_some(0));
@@ -212,7 +163,7 @@ impl Builder<'_> {
                 ..Field::default()
             };
             if !is_implied {
-                self.taken.set(&item.path, "");
+                self.pending.taken.set(&item.path, "");
             }
             let (item, value) = self.group(item, &each, &|seen| each.given(seen));
             items.push(item);
@@ -224,9 +175,10 @@ impl Builder<'_> {
 
     fn leaf(&mut self, key: &str, mut field: Field, rules: &Rules) -> Built {
         field.input = self.input(key, &field.path, rules);
-        let typed = self.texts.get(&field.path).map(|typed| typed.replace("\r\n", "\n"));
+        let typed = self.pending.texts.get(&field.path).map(|typed| typed.replace("\r\n", "\n"));
         let typed = typed.filter(|typed| !typed.trim().is_empty());
-        let spelt = self.values.remove(&field.path).filter(|it| !it.is_null()).map(|it| text::spell(&it, rules));
+        let spelt =
+            self.pending.values.remove(&field.path).filter(|it| !it.is_null()).map(|it| text::spell(&it, rules));
         let given = typed.or(spelt).unwrap_or_default();
         field.text = if hints::UNTRIMMED.contains(&key) { given } else { given.trim().to_owned() };
         if self.kind == Kind::Resource && key != "url" && password::is_in(&field.text) {
@@ -254,11 +206,11 @@ impl Builder<'_> {
                 }
             }
         }
-        self.texts.remove(&field.path);
+        self.pending.texts.remove(&field.path);
         if field.text.is_empty() {
             field.text = implied.unwrap_or_default();
         } else {
-            self.taken.set(&field.path, &field.text);
+            self.pending.taken.set(&field.path, &field.text);
         }
         self.in_force.set(&field.path, &field.text);
     }
@@ -319,8 +271,8 @@ impl Builder<'_> {
             self.in_force.set(&path, fixed.name);
             return (None, fixed);
         }
-        let implied = ways.all.iter().find(|way| marks(way).is_some_and(|it| self.has_answer(&it)));
-        let typed = self.texts.get(&path).map(|typed| typed.trim()).filter(|typed| !typed.is_empty());
+        let implied = ways.all.iter().find(|way| marks(way).is_some_and(|it| self.pending.has_answer(&it)));
+        let typed = self.pending.texts.get(&path).map(|typed| typed.trim()).filter(|typed| !typed.is_empty());
         let choice = |way: &Way| Choice { value: way.name.to_owned(), help: way.help.to_owned() };
         let mut field = Field {
             label: hints::label(ways.key),
@@ -344,14 +296,12 @@ impl Builder<'_> {
     }
 
     fn inherited(&self, path: &str) -> Option<Json> {
-        let mut keys = path.split('.');
-        let first = self.template?.properties.get(keys.next()?)?;
-        keys.try_fold(first, |value, key| value.get(key)).cloned()
+        inherited(self.template, path)
     }
 
     fn parameters(&mut self, field: Field) -> Option<Built> {
         let declared = &self.template.filter(|template| !template.parameters.is_empty())?.parameters;
-        self.spread_map(&field.path, &[]);
+        self.pending.spread_map(&field.path, &[]);
         let (any, mut fields, mut map) =
             (Rules::of(self.kind, "spec").of_key("with").of_items(), Vec::new(), Map::new());
         for (name, default) in declared {
@@ -369,61 +319,13 @@ impl Builder<'_> {
         }
         Some((Field { input: Input::Group(fields), ..field }, (!map.is_empty()).then(|| map.into())))
     }
+}
 
-    fn has_answer(&self, path: &str) -> bool {
-        let mut typed = self.texts.get(path).into_iter().chain(below(&self.texts, path).map(|(_, text)| text));
-        typed.any(|text| !text.trim().is_empty())
-            || self.values.contains_key(path)
-            || below(&self.values, path).next().is_some()
-    }
-
-    /// An answer to a whole map or list, in YAML. A list may go without its brackets.
-    fn take_whole(&mut self, path: &str, is_list: bool) -> Option<Json> {
-        let Some(typed) = self.texts.remove(path).filter(|typed| !typed.trim().is_empty()) else {
-            return self.values.remove(path);
-        };
-        let lacks_brackets = is_list && !typed.trim_start().starts_with(['[', '-']);
-        let read = read_value(&if lacks_brackets { format!("[{typed}]") } else { typed.clone() });
-        read.map_err(|problem| self.refuse(path, typed, &problem)).ok()
-    }
-
-    /// Hands an answer to a whole map on to its keys. A bare name stands for each of `named_alike`.
-    fn spread_map(&mut self, path: &str, named_alike: &[&str]) {
-        match self.take_whole(path, false) {
-            Some(Json::Object(map)) => self.spread(path, map),
-            Some(name) if !named_alike.is_empty() => {
-                self.spread(path, named_alike.iter().map(|key| ((*key).to_owned(), name.clone())));
-            }
-            Some(other) => self.refuse(path, to_inline_yaml(&other), "it takes a map, as in `{key: value}`"),
-            None => {}
-        }
-    }
-
-    fn spread(&mut self, path: &str, parts: impl IntoIterator<Item = (String, Json)>) {
-        self.values.extend(parts.into_iter().map(|(key, value)| (join(path, &key), value)));
-    }
-
-    fn refuse(&mut self, path: &str, typed: String, reason: &str) {
-        self.taken.0.insert(path.to_owned(), typed);
-        self.strays.insert(path.to_owned(), reason.to_owned());
-    }
-
-    /// All answers, and those of them that no field took.
-    fn finish(mut self) -> (Answers, BTreeMap<String, String>) {
-        let spelt =
-            |(path, value): (String, Json)| (path, value.as_str().map_or_else(|| to_inline_yaml(&value), Into::into));
-        let left: Vec<_> =
-            std::mem::take(&mut self.values).into_iter().map(spelt).chain(std::mem::take(&mut self.texts)).collect();
-        for (path, typed) in left.into_iter().filter(|(_, typed)| !typed.trim().is_empty()) {
-            let is_controlled =
-                self.inherited(&path).is_some() || (is_below(&path, "checks") && self.inherited("checks").is_some());
-            let reason =
-                if is_controlled { "the template controls it" } else { "the other answers leave no such question" };
-            let is_safe = path == "url" || !password::is_in(&typed);
-            self.refuse(&path, if is_safe { typed } else { String::new() }, reason);
-        }
-        (self.taken, self.strays)
-    }
+/// What a template sets at a field's path.
+fn inherited(template: Option<&TemplateSpec>, path: &str) -> Option<Json> {
+    let mut keys = path.split('.');
+    let first = template?.properties.get(keys.next()?)?;
+    keys.try_fold(first, |value, key| value.get(key)).cloned()
 }
 
 impl Field {

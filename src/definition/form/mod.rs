@@ -1,10 +1,12 @@
 //! The questions that make a definition, for `new` and for the page. They follow from the schema and the answers so far.
 
+mod annotate;
 mod answers;
 mod build;
 mod describe;
 mod hints;
 mod password;
+mod pending;
 mod rules;
 mod text;
 

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::fault::unknown_name;
 use super::limits::Budget;
 use super::node::{Node, Shape};
 use super::text::Report;
@@ -36,7 +37,7 @@ pub fn apply_template(
         Some(Some(template)) => template,
         Some(None) => return false,
         None => {
-            report.error(link.at, super::unknown_name("Template", name, templates.keys().copied()));
+            report.error(link.at, unknown_name("Template", name, templates.keys().copied()));
             return false;
         }
     };
@@ -55,10 +56,7 @@ pub fn apply_template(
     let mut values: HashMap<&str, &Node> = declared.iter().map(|(key, default)| (key.as_str(), *default)).collect();
     for (key, value) in with.iter().flat_map(Node::entries) {
         if values.insert(key, value).is_none() {
-            report.error(
-                value.key_at,
-                super::unknown_name("parameter", key, declared.iter().map(|(key, _)| key.as_str())),
-            );
+            report.error(value.key_at, unknown_name("parameter", key, declared.iter().map(|(key, _)| key.as_str())));
         }
     }
     for (key, _) in declared.iter().filter(|(key, _)| values[key.as_str()].is_null()) {
@@ -105,8 +103,7 @@ pub fn check_template(spec: &Node, report: &mut Report) {
         spec.get("parameters").into_iter().flat_map(Node::entries).map(|(key, _)| key.as_str()).collect();
     for_each_parameter(&mut properties.clone(), &mut |node, parameter| {
         if !declared.contains(parameter) {
-            report
-                .error(node.at.or(node.key_at), super::unknown_name("parameter", parameter, declared.iter().copied()));
+            report.error(node.at.or(node.key_at), unknown_name("parameter", parameter, declared.iter().copied()));
         }
     });
 }

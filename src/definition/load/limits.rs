@@ -13,6 +13,17 @@ pub const DEEPEST: usize = 128;
 const MOST_VALUES: usize = 5_000_000;
 const TEXT_PER_VALUE: usize = 25;
 
+/// A limit that the files pass together.
+#[derive(Debug, thiserror::Error)]
+pub enum Excess {
+    #[error("there are more than the limit of {MOST_DEFINITIONS} definitions")]
+    Definitions,
+    #[error("the definitions name more than the limit of {MOST_ENVIRONMENTS} environments")]
+    Environments,
+    #[error("with their aliases and templates, the files hold more than the limit of {MOST_VALUES} keys and values")]
+    Values,
+}
+
 /// How much of the limits some definitions take up.
 #[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Spent {
@@ -45,11 +56,7 @@ impl Budget {
         self.spent.load(Ordering::Relaxed)
     }
 
-    pub fn excess(&self) -> Option<String> {
-        (!self.spend(0)).then(|| {
-            format!(
-                "with their aliases and templates, the files hold more than the limit of {MOST_VALUES} keys and values"
-            )
-        })
+    pub fn check(&self) -> Result<(), Excess> {
+        if self.spend(0) { Ok(()) } else { Err(Excess::Values) }
     }
 }

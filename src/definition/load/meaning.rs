@@ -1,33 +1,24 @@
 //! The checks that a schema can't make: names that must exist, SQL that must only read, variables that need a value.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use itertools::Itertools;
+use jiff::tz::TimeZone;
 
-use super::unknown_name;
-use crate::definition::secret::{self, UrlPart};
-use crate::definition::{Body, Engine, Expectation, Resource, Scalar, Severity, Task, Used};
+use super::fault::{Fault, error, unknown};
+use super::{checklist, notifying};
+use crate::definition::secret;
+use crate::definition::{Body, Engine, Expectation, Resource, Scalar, Severity, TableCheck, Task, Usage, Used};
 use crate::sql::pattern::Pattern;
-use crate::sql::variable::{Origin, Reference, VariableError};
+use crate::sql::variable::{Origin, Reference, VariableError, references_in_text};
 use crate::sql::{Dialect, TableName, gate};
-use crate::value::{Comparer, Value};
-
-/// A fault at a JSON pointer from the definition's `spec`.
-pub struct Fault {
-    pub severity: Severity,
-    pub at: String,
-    pub message: String,
-}
-
-pub(super) fn error(at: impl Into<String>, message: impl ToString) -> Fault {
-    Fault { severity: Severity::Error, at: at.into(), message: message.to_string() }
-}
+use crate::value::{Comparer, Value, parse_number};
 
 /// What the other definitions offer. One that is invalid is known by its name alone.
 pub struct Neighbours<'a> {
     pub resources: HashMap<&'a str, Option<&'a Arc<Resource>>>,
     pub tasks: HashMap<&'a str, Option<&'a Arc<Task>>>,
+    pub notifiers: HashSet<&'a str>,
     /// The variables given on the command line.
     pub supplied: &'a BTreeSet<String>,
 }
@@ -58,13 +49,12 @@ pub fn check_url(url: &str, schemes: &[&str]) -> Vec<Fault> {
         Ok(parts) => parts,
         Err(reason) => return vec![error("/url", reason)],
     };
-    let starts_with_secret = matches!(parts[..], [UrlPart::Text(""), UrlPart::Secret(_), ..]);
     if secret::has_typed_password(&parts) {
         vec![error(
             "/url",
             "a password must not be typed into a `url`: write `${secret.NAME}` in its place, and change it if it was pushed",
         )]
-    } else if !starts_with_secret && !schemes.iter().any(|scheme| url.starts_with(scheme)) {
+    } else if !secret::starts_with_one(url) && !schemes.iter().any(|scheme| url.starts_with(scheme)) {
         vec![error("/url", format!("the `url` must start with `{}`, or be a `${{secret.NAME}}`", schemes[0]))]
     } else {
         Vec::new()
@@ -73,49 +63,65 @@ pub fn check_url(url: &str, schemes: &[&str]) -> Vec<Fault> {
 
 pub fn check_task(task: &Task, neighbours: &Neighbours) -> Vec<Fault> {
     let mut faults = check_names(task);
-    for usage in task.usages() {
-        let problem = match usage.used {
-            Used::Resource(name) if !neighbours.resources.contains_key(name) => {
-                Some(unknown_name("Resource", name, neighbours.resources.keys().copied()))
-            }
-            Used::Sql { resource, role, text } => neighbours
-                .dialect(resource)
-                .and_then(|dialect| gate::admit(text, role, dialect).err())
-                .map(|e| e.to_string()),
-            Used::Table { resource, name }
-                if neighbours.dialect(resource).is_some_and(|dialect| dialect != Dialect::Files) =>
-            {
-                (!name.contains("${")).then(|| name.parse::<TableName>().err()).flatten().map(|e| e.to_string())
-            }
-            _ => None,
-        };
-        let problems = match (problem, usage.used.references(&|name| neighbours.dialect(name))) {
-            (Some(problem), _) => vec![problem],
-            (None, Err(problem)) => vec![problem.to_string()],
-            (None, Ok(used)) => {
-                used.iter().filter_map(|reference| check_variable(reference, task, neighbours)).collect()
-            }
-        };
-        faults.extend(problems.into_iter().map(|problem| error(&usage.at, problem)));
+    faults.extend(task.usages().iter().flat_map(|usage| check_usage(usage, task, neighbours)));
+    for check in task.check_heads().iter().filter(|check| check.expectation.is_some_and(has_crossed_bounds)) {
+        let message = "`minValue` is above `maxValue`, so no value could match: swap them";
+        faults.push(error(format!("{}/minValue", check.at), message));
     }
-    for check in task.check_heads() {
-        if check.expectation.is_some_and(has_crossed_bounds) {
-            faults.push(error(
-                format!("{}/minValue", check.at),
-                "`minValue` is above `maxValue`, so no value could match: swap them",
-            ));
-        }
+    for (name, value) in &task.settings.variables {
+        faults.extend(unfilled_variable(value, task).map(|message| error(format!("/variables/{name}"), message)));
     }
-    if let Body::Checklist(checklist) = &task.body {
-        faults.extend(super::checklist::check(checklist));
+    match &task.body {
+        Body::Checklist(body) => faults.extend(checklist::check(body, task)),
+        Body::TableCheck(body) => faults.extend(check_patterns(body)),
+        Body::DataCheck(_) | Body::AggregationComparison(_) => {}
     }
-    if let Body::TableCheck(table) = &task.body {
-        for (index, rule) in table.checks.iter().enumerate() {
-            let problem = rule.pattern.as_deref().and_then(|pattern| Pattern::parse(pattern).err());
-            faults.extend(problem.map(|problem| error(format!("/checks/{index}/pattern"), problem)));
-        }
-    }
+    faults.extend(notifying::check_handlers(task, &neighbours.notifiers));
     faults
+}
+
+fn check_usage(Usage { at, used }: &Usage, task: &Task, neighbours: &Neighbours) -> Vec<Fault> {
+    let dialect = |resource: &str| neighbours.dialect(resource);
+    let fault = match *used {
+        Used::Resource(name) if !neighbours.resources.contains_key(name) => {
+            Some(unknown(at, "Resource", name, neighbours.resources.keys().copied()))
+        }
+        Used::Sql { resource, role, text } if let Some(dialect) = dialect(resource) => {
+            gate::admit(text, role, dialect).err().map(|problem| error(at, problem))
+        }
+        Used::Table { resource, name }
+            if dialect(resource).is_some_and(|it| it != Dialect::Files) && !name.contains("${") =>
+        {
+            name.parse::<TableName>().err().map(|problem| error(at, problem))
+        }
+        _ => None,
+    };
+    match (fault, used.references(&dialect)) {
+        (Some(fault), _) => vec![fault],
+        (None, Err(problem)) => vec![error(at, problem)],
+        (None, Ok(references)) => references.iter().filter_map(|it| check_variable(it, at, task, neighbours)).collect(),
+    }
+}
+
+fn check_patterns(table: &TableCheck) -> impl Iterator<Item = Fault> {
+    table.checks.iter().enumerate().filter_map(|(index, rule)| {
+        Some(error(format!("/checks/{index}/pattern"), Pattern::parse(rule.pattern.as_ref()?).err()?))
+    })
+}
+
+/// For a value that is taken as it stands. A variable in it would stay text, match no row, and so let a check pass.
+/// What is no variable of this task may well be meant as text.
+pub fn unfilled_variable(Scalar(value): &Scalar, task: &Task) -> Option<&'static str> {
+    let Value::Text(text) = value else { return None };
+    let is_known =
+        |it: &Reference| !matches!(&it.origin, Origin::Own(name) if !task.settings.variables.contains_key(name));
+    let has_one = match references_in_text(text) {
+        Ok(references) => references.iter().any(is_known),
+        Err(problem) => !matches!(problem, VariableError::Malformed(_) | VariableError::Unclosed),
+    };
+    has_one.then_some(
+        "a variable is not filled in here, so it would stay text: use it in SQL, a filter or an expected value",
+    )
 }
 
 fn check_names(task: &Task) -> Vec<Fault> {
@@ -132,26 +138,24 @@ fn check_names(task: &Task) -> Vec<Fault> {
             faults.push(error(at, format!("two checks export `{variable}`: rename one")));
         } else if exports_nothing {
             let message = format!("`{variable}` is never exported: add `handlers: [{{type: VARIABLE}}]` to the task");
-            faults.push(Fault { severity: Severity::Warning, at, message });
+            faults.push(Fault { severity: Severity::Warning, ..error(at, message) });
         }
     }
     faults
 }
 
 fn has_crossed_bounds(expectation: &Expectation) -> bool {
-    let is_fixed = |value: &Value| !matches!(value, Value::Text(text) if text.contains("${") || crate::value::parse_number(text).is_some());
+    let is_fixed =
+        |value: &Value| !matches!(value, Value::Text(text) if text.contains("${") || parse_number(text).is_some());
     let (Some(Scalar(min)), Some(Scalar(max))) = (&expectation.min_value, &expectation.max_value) else { return false };
-    let as_time =
-        |value: &Value| value.moment(&jiff::tz::TimeZone::UTC).map_or_else(|_| value.clone(), Value::Timestamp);
+    let as_time = |value: &Value| value.moment(&TimeZone::UTC).map_or_else(|_| value.clone(), Value::Timestamp);
     is_fixed(min)
         && is_fixed(max)
-        && Comparer::single_value(&jiff::tz::TimeZone::UTC)
-            .order(&as_time(min), &as_time(max))
-            .is_ok_and(|order| order.is_gt())
+        && Comparer::single_value(&TimeZone::UTC).order(&as_time(min), &as_time(max)).is_ok_and(|order| order.is_gt())
 }
 
-fn check_variable(reference: &Reference, task: &Task, neighbours: &Neighbours) -> Option<String> {
-    match &reference.origin {
+fn check_variable(reference: &Reference, at: &str, task: &Task, neighbours: &Neighbours) -> Option<Fault> {
+    let problem = match &reference.origin {
         // A task that only runs when asked can be given its value then.
         Origin::Own(name) => (task.runs_by_itself()
             && !task.settings.variables.contains_key(name)
@@ -163,7 +167,7 @@ fn check_variable(reference: &Reference, task: &Task, neighbours: &Neighbours) -
             .is_none()
             .then(|| format!("`{reference}` needs the task to have a `period`, such as `period: DAY`")),
         Origin::Exported { task: source, name } => match neighbours.tasks.get(source.as_str()) {
-            None => Some(unknown_name("task", source, neighbours.tasks.keys().copied())),
+            None => return Some(unknown(at, "task", source, neighbours.tasks.keys().copied())),
             Some(Some(source)) if source.is_draft() => {
                 Some(format!("`{}` is a draft, and a draft exports nothing", source.name()))
             }
@@ -174,41 +178,6 @@ fn check_variable(reference: &Reference, task: &Task, neighbours: &Neighbours) -
             Some(_) => None,
         },
         Origin::RunDate | Origin::RunTime => None,
-    }
-}
-
-/// The tasks that wait on each other's exports, each with the fault to report.
-pub fn cycles(mut upstream: BTreeMap<&str, BTreeSet<String>>) -> Vec<(String, Fault)> {
-    // Peel off tasks that wait on none of the rest, or that none of the rest waits on. What remains is on a cycle.
-    let (mut sources, mut readers): (Links, Links) = Default::default();
-    for (task, source) in upstream.iter().flat_map(|(task, all)| all.iter().map(move |source| (*task, source))) {
-        if let Some((source, _)) = upstream.get_key_value(source.as_str()) {
-            sources.entry(task).or_default().insert(source);
-            readers.entry(source).or_default().insert(task);
-        }
-    }
-    let mut doubtful: Vec<&str> = upstream.keys().copied().collect();
-    while let Some(task) = doubtful.pop() {
-        let is_an_end = [&sources, &readers].iter().any(|links| links.get(task).is_none_or(HashSet::is_empty));
-        if is_an_end && upstream.remove(task).is_some() {
-            doubtful.extend(unlink(task, &mut sources, &mut readers));
-            doubtful.extend(unlink(task, &mut readers, &mut sources));
-        }
-    }
-    let names = upstream.keys().take(10).join("`, `");
-    let fault = || {
-        error("", format!("the variables of `{names}` form a cycle, so none can run first: remove one `${{tasks...}}`"))
     };
-    upstream.keys().map(|task| ((*task).to_owned(), fault())).collect()
-}
-
-type Links<'a> = HashMap<&'a str, HashSet<&'a str>>;
-
-/// Removes a task's links in one direction, and returns those that it was linked to.
-fn unlink<'a>(task: &str, forth: &mut Links<'a>, back: &mut Links<'a>) -> HashSet<&'a str> {
-    let others = forth.remove(task).unwrap_or_default();
-    for other in &others {
-        back.get_mut(other).map(|links| links.remove(task));
-    }
-    others
+    problem.map(|problem| error(at, problem))
 }

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::meaning::{Fault, check_url, error};
-use super::unknown_name;
-use crate::definition::secret::{UrlPart, is_reference, url_parts};
+use super::fault::{Fault, error, unknown};
+use super::meaning::check_url;
+use crate::definition::secret::{is_reference, starts_with_one};
 use crate::definition::{Channel, Notifier, Policy, Task};
 use crate::value::Duration;
 
@@ -12,9 +12,9 @@ const REMEDY: &str = "write `${secret.NAME}` in its place, and change it if it w
 
 pub fn check_notifier(notifier: &Notifier) -> Vec<Fault> {
     let spec = &notifier.spec;
-    let mut faults = match (spec.channel, url_parts(&spec.url).as_deref()) {
-        (Channel::Email, _) => check_url(&spec.url, &["smtp://", "smtps://"]),
-        (_, Ok([UrlPart::Text(""), UrlPart::Secret(_), ..])) => Vec::new(),
+    let mut faults = match spec.channel {
+        Channel::Email => check_url(&spec.url, &["smtp://", "smtps://"]),
+        _ if starts_with_one(&spec.url) => Vec::new(),
         _ => vec![error("/url", format!("whoever knows this `url` can post to it, so it must be a secret; {REMEDY}"))],
     };
     if spec.signing_secret.as_deref().is_some_and(|key| !is_reference(key)) {
@@ -34,12 +34,12 @@ pub fn check_handlers(task: &Task, notifiers: &HashSet<&str>) -> Vec<Fault> {
     for (index, handler) in task.settings.handlers.iter().enumerate() {
         let Some(params) = &handler.params else { continue };
         let (name, at) = (params.notify_config_id.as_str(), format!("/handlers/{index}/params"));
-        let problem = match () {
-            () if !notifiers.contains(name) => Some(unknown_name("Notifier", name, notifiers.iter().copied())),
-            () if !named.insert(name) => Some(format!("two handlers notify `{name}`: merge them")),
-            () => None,
-        };
-        faults.extend(problem.map(|problem| error(format!("{at}/notifyConfigId"), problem)));
+        let name_at = format!("{at}/notifyConfigId");
+        if !notifiers.contains(name) {
+            faults.push(unknown(&name_at, "Notifier", name, notifiers.iter().copied()));
+        } else if !named.insert(name) {
+            faults.push(error(name_at, format!("two handlers notify `{name}`: merge them")));
+        }
         faults.extend(check_policy(&params.policy, &at));
     }
     faults

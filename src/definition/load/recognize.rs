@@ -2,7 +2,7 @@
 
 use super::node::{Node, Shape};
 use super::text::Report;
-use crate::definition::{API_VERSION, Family, Kind};
+use crate::definition::{API_VERSION, Kind};
 use crate::words::closest;
 
 /// The document's kind, if it is ours. If it is ours but of no known kind, that is reported.
@@ -48,8 +48,10 @@ fn is_ours(root: &Node) -> bool {
         .and_then(Kind::named);
     match root.get("apiVersion").or_else(|| value_of("apiVersion")).and_then(Node::as_str) {
         Some(version) if is_our_version(version) => true,
-        // Other tools have a Resource or a Template, but only `v1` with one of our task kinds is a slip.
-        Some(version) => !version.contains('/') && kind.is_some_and(|kind| kind.family() == Family::Task),
+        // Other tools have a Resource or a Template, but a bare `v1` with another of our kinds is a slip.
+        Some(version) => {
+            !version.contains('/') && kind.is_some_and(|kind| !matches!(kind, Kind::Resource | Kind::Template))
+        }
         None => kind.is_some() || root.entries().any(|(_, value)| value.as_str() == Some(API_VERSION)),
     }
 }

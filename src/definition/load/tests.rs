@@ -1,6 +1,7 @@
 //! YAML in; diagnostics or content out.
 
 use super::*;
+use crate::definition::{Definition, Family, Key};
 
 const SHOP: &str =
     "apiVersion: tallyline/v1\nkind: Resource\nmetadata: {name: shop}\nspec: {type: sqlite, path: shop.db}\n";
@@ -107,6 +108,7 @@ fn each_conditional_rule_gives_one_error() {
         assert_refused(&data_check(check), reason);
     }
     for (rules, reason) in [
+        ("{type: RANGE, column: a, maxValu: 1}", "did you mean `maxValue`?"),
         ("{type: RANGE, column: a}", "needs `minValue`, `maxValue` or both"),
         ("{type: UNIQUE, column: a}", "did you mean `columns`?"),
         ("{type: NOT_NULL, column: a, coverage: 99}", "at most 1"),
@@ -342,4 +344,35 @@ fn sparing_known_files_never_changes_what_a_commit_means() {
         }
     }
     assert!(spared > 100, "{spared}");
+}
+
+#[test]
+fn a_variable_is_refused_where_it_would_stay_text() {
+    let with = |value: &str| {
+        let spec = format!(
+            "{{resourceId: shop, variables: {{n: 1, day: '{value}'}}, checks: [{{name: c, sql: SELECT 1, expected: 1}}]}}"
+        );
+        document("DataCheck", "t", &spec)
+    };
+    for value in ["${run.date-1d}", "day ${period.start}", "${tasks.a.b}", "${n}", "${secret.A}", "x-${param.a}"] {
+        assert_refused(&with(value), "not filled in here");
+    }
+    for text in ["%${%", "%${placeholder}%", "${}"] {
+        assert_eq!(said(&with(text)), [""; 0]);
+    }
+    let lists = "{lists: {left: {records: [{id: '${run.date}'}]}, right: {records: []}, keys: [id], compareAll: true}}";
+    assert_refused(&document("Checklist", "t", lists), "not filled in here");
+}
+
+#[test]
+fn a_notifier_with_a_bare_version_is_not_skipped() {
+    let notifier = document("Notifier", "n", "{type: slack, url: '${secret.A}', match: {tags: [a]}}");
+    assert_refused(&notifier.replace("tallyline/v1", "v1"), "`apiVersion` must be tallyline/v1");
+}
+
+#[test]
+fn an_error_about_a_definition_that_is_gone_cites_no_file() {
+    let definitions = load_bytes(data_check("expected: 1").as_bytes(), None).definitions.unwrap();
+    let about = |name| definitions.error_at(&Key::new(Family::Task, name), "", "no");
+    assert_eq!([about("t").to_string(), about("gone").to_string()], ["a.yaml:4: no", "no"]);
 }

@@ -33,7 +33,7 @@ impl Text {
     }
 
     /// The line, counted from 1, and the offset at which it starts.
-    fn line_of(&self, offset: usize) -> (usize, usize) {
+    pub fn line_of(&self, offset: usize) -> (usize, usize) {
         let breaks = || memchr::memchr_iter(b'\n', self.content.as_bytes()).map(|at| at + 1);
         let starts = self.line_starts.get_or_init(|| [0].into_iter().chain(breaks()).collect());
         let line = starts.partition_point(|start| *start <= offset);
@@ -70,14 +70,10 @@ pub struct Report<'a> {
 }
 
 impl Report<'_> {
-    pub fn add(&mut self, severity: Severity, at: Option<Position>, message: impl Display) {
+    pub fn error(&mut self, at: Option<Position>, message: impl Display) {
         let at = at.unwrap_or(self.start);
         if self.diagnostics.len() < MOST_REPORTED {
-            self.diagnostics.push(self.texts[at.file].diagnostic(severity, at.offset, message));
+            self.diagnostics.push(self.texts[at.file].diagnostic(Severity::Error, at.offset, message));
         }
-    }
-
-    pub fn error(&mut self, at: Option<Position>, message: impl Display) {
-        self.add(Severity::Error, at, message);
     }
 }

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 
+use super::fault::error;
 use super::known::Ties;
-use super::meaning::Fault;
 use super::node::{Node, Position};
 use super::text::Text;
 use crate::definition::{Content, Definition, Diagnostic, Key, Resources, Severity, Task};
@@ -68,12 +68,11 @@ impl Definitions {
         self.valid.is_empty()
     }
 
-    /// An error at a JSON pointer from a definition's `spec`.
+    /// An error at a JSON pointer from a definition's `spec`. One that is not here, or was not read, gives it no place.
     pub fn error_at(&self, key: &Key, at: &str, message: impl Display) -> Diagnostic {
-        let fault = Fault { severity: Severity::Error, at: at.to_owned(), message: message.to_string() };
         match self.find(key).and_then(|valid| valid.written.as_ref()) {
-            Some((root, start)) => super::diagnose(root, *start, &self.texts, &fault),
-            None => Diagnostic::of_file(Severity::Error, &key.name, fault.message),
+            Some((root, start)) => error(at, message).located(root, *start, &self.texts),
+            None => Diagnostic::general(Severity::Error, message),
         }
     }
 

@@ -15,8 +15,6 @@ use super::node::{Node, Position, Shape};
 use super::survey::survey;
 use crate::value::{Value, parse_number};
 
-/// How the message about a file that does not parse begins.
-pub const INVALID: &str = "invalid YAML";
 /// What a node adds to a file's expanded size, on top of its text.
 const NODE_COST: usize = 16;
 /// Starts the key under which a repeated key's value waits for the second reading.
@@ -84,7 +82,10 @@ fn read_documents(reader: &Reader) -> (Vec<Document>, Option<SyntaxError>) {
 }
 
 fn too_deep(offset: usize) -> SyntaxError {
-    SyntaxError { offset, message: format!("{INVALID}: maps and lists are nested deeper than the limit of {DEEPEST}") }
+    SyntaxError {
+        offset,
+        message: format!("invalid YAML: maps and lists are nested deeper than the limit of {DEEPEST}"),
+    }
 }
 
 fn syntax_error(error: &serde_yaml::Error, text: &str) -> SyntaxError {
@@ -107,7 +108,7 @@ fn syntax_error(error: &serde_yaml::Error, text: &str) -> SyntaxError {
         _ if full.contains("flow") => "inside `{ }` or `[ ]`, quote a value that holds a comma or a brace",
         _ => "check the indentation and the quotes",
     };
-    SyntaxError { offset, message: format!("{INVALID} ({cause}): {remedy}") }
+    SyntaxError { offset, message: format!("invalid YAML ({cause}): {remedy}") }
 }
 
 struct Reader<'t> {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CheckResult, Outcome, Port, Run, Span, State};
+use super::{CheckResult, Outcome, Run, Span, State};
 use crate::definition::Level;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -137,8 +137,7 @@ impl Anomaly {
 
 /// The checks whose findings stand. Those that a reviewer has corrected, accepted or approved do not.
 pub fn findings(run: &Run) -> impl Iterator<Item = &CheckResult> {
-    let is_settled = matches!(run.result.port, Some(Port::Approved | Port::Bypassed));
-    run.result.checks.iter().filter(move |check| check.is_finding() && !is_settled)
+    run.result.checks.iter().filter(|check| check.is_finding() && !run.result.is_settled())
 }
 
 /// Brings the lasting anomalies of a run's period up to date, and returns the ones that changed or are new.

@@ -222,6 +222,11 @@ impl RunResult {
         Self { verdict: Some(verdict), checks, attempts: 1, ..Self::without_checks(state, None) }
     }
 
+    /// Whether a Checklist's findings no longer stand, since a reviewer has corrected, accepted or approved them.
+    pub fn is_settled(&self) -> bool {
+        matches!(self.port, Some(Port::Approved | Port::Bypassed))
+    }
+
     /// Marks a fault that lies outside the checks. What they found still stands.
     pub fn fail(&mut self, message: String) {
         self.state = State::Failed;

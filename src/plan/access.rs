@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::{Component, Path, PathBuf};
 
 use super::{Action, Change, Current, Deployed};
 use crate::definition::secret::{UrlPart, url_parts};
-use crate::definition::{Definition, Family, Key, Resource, Resources};
+use crate::definition::{Definition, Family, Key, Resource, ResourceSpec, Resources};
 
 /// How the names of the branches begin that the form makes.
 pub const FORM_BRANCHES: &str = "tallyline/form/";
@@ -78,11 +79,12 @@ pub fn refusals(login: Asker, changes: &[Change], deployed: &Deployed, resources
                     .any(|state| reaches(state, resource) || gets_values(state, resource, deployed, resources))
         })?;
         let (name, guarded) = (&change.name, resource.name());
+        let verb = if change.action == Action::Archive { "remove" } else { "change" };
         let reason = match is_drafter {
             true => {
                 format!("{login} may change only DRAFT tasks on `{guarded}`, and `{name}` is not one: ask an author")
             }
-            false => format!("{login} may not change `{name}`: the `access` of `{guarded}` doesn't list them"),
+            false => format!("{login} may not {verb} `{name}`: the `access` of `{guarded}` doesn't list them"),
         };
         Some((change.key(), reason))
     };
@@ -104,7 +106,7 @@ fn reaches(definition: &Definition, guarded: &Resource) -> bool {
         Definition::Resource(resource) => {
             let (ours, theirs) = (&resource.spec, &guarded.spec);
             resource.name() == guarded.name()
-                || (ours.url == theirs.url && ours.path == theirs.path)
+                || (ours.url == theirs.url && overlap(ours, theirs))
                 || !secrets(&ours.url).is_disjoint(&secrets(&theirs.url))
         }
         // It would send the secret to its receiver.
@@ -114,6 +116,24 @@ fn reaches(definition: &Definition, guarded: &Resource) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether one `path` is the other, however it is spelt, or a folder of files that holds the other.
+fn overlap(ours: &ResourceSpec, theirs: &ResourceSpec) -> bool {
+    let [a, b] = [ours, theirs].map(|spec| plain(spec.path.as_deref().unwrap_or_default()));
+    a == b || (ours.engine == theirs.engine && (a.starts_with(&b) || b.starts_with(&a)))
+}
+
+fn plain(path: &str) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for step in Path::new(path).components() {
+        match step {
+            Component::CurDir => {}
+            Component::ParentDir if plain.file_name().is_some() => drop(plain.pop()),
+            _ => plain.push(step),
+        }
+    }
+    plain
 }
 
 /// Whether it would be handed what the tasks on a Resource find, without being one of them.
@@ -200,6 +220,28 @@ mod tests {
             let mut allowed = all.to_vec();
             allowed.retain(|login| refusals(Asker::Login(login), &changes, &deployed, before.resources()).is_empty());
             assert_eq!(allowed, wanted, "{from} -> {to}");
+        }
+    }
+
+    #[test]
+    fn another_spelling_of_a_guarded_path_is_no_way_round() {
+        let resource = |name: &str, spec: &str| {
+            format!("---\n{{apiVersion: tallyline/v1, kind: Resource, metadata: {{name: {name}}}, spec: {{{spec}}}}}\n")
+        };
+        let guarded = resource("hr", "type: files, path: data/hr, access: {authors: [author]}");
+        let before = definitions(&guarded);
+        let deployed = Deployed::of(&before);
+        let is_refused = |spec: &str| {
+            let changes = plan(&definitions(&(resource("new", spec) + &guarded)), &deployed, false).unwrap().changes;
+            !refusals(Asker::Login("other"), &changes, &deployed, before.resources()).is_empty()
+        };
+        for path in ["data/hr", "./data/hr/", "data/x/../hr", "data", ".", "data/hr/pay"] {
+            assert!(is_refused(&format!("type: files, path: {path}")), "{path}");
+        }
+        for spec in
+            ["type: files, path: data/hr2", "type: sqlite, path: data/hr/a.db", "type: mysql, url: '${secret.A}'"]
+        {
+            assert!(!is_refused(spec), "{spec}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Tokens and the audit trail, as tables.
 
 use super::history::when;
-use super::style::{BOLD, DIM, PLAIN, header, table};
+use super::style::{BOLD, DIM, PLAIN, listing};
 use crate::definition::spelling;
 use crate::store::{AuditRow, TokenRow};
 
@@ -19,7 +19,7 @@ pub fn tokens(tokens: &[TokenRow]) -> String {
             (DIM, made),
         ]
     };
-    table("", [header(["TOKEN", "ROLE", "FORGE LOGIN", "EXPIRES", "MADE"])].into_iter().chain(tokens.iter().map(row)))
+    listing(["TOKEN", "ROLE", "FORGE LOGIN", "EXPIRES", "MADE"], tokens.iter().map(row))
 }
 
 pub fn audit(entries: &[AuditRow]) -> String {
@@ -38,5 +38,5 @@ pub fn audit(entries: &[AuditRow]) -> String {
             (PLAIN, result),
         ]
     };
-    table("", [header(["WHEN", "WHO", "ACTION", "REQUEST", "RESULT"])].into_iter().chain(entries.iter().map(row)))
+    listing(["WHEN", "WHO", "ACTION", "REQUEST", "RESULT"], entries.iter().map(row))
 }

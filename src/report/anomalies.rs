@@ -1,7 +1,7 @@
 //! Anomalies and mutes, as tables.
 
 use super::history::when;
-use super::style::{BOLD, DIM, PLAIN, RED, YELLOW, clipped, header, inert, table};
+use super::style::{BOLD, DIM, PLAIN, RED, YELLOW, clipped, inert, listing};
 use crate::definition::{Level, spelling};
 use crate::outcome::anomaly::{Anomaly, AnomalyStatus};
 use crate::outcome::mute::Mute;
@@ -28,8 +28,8 @@ pub fn list(anomalies: &[Anomaly]) -> String {
             (PLAIN, clipped(anomaly.message.as_deref().unwrap_or_default())),
         ]
     };
-    let names = header(["ID", "TASK", "CHECK", "STATUS", "PERIOD", "SINCE", "RUNS", "ASSIGNEE", "MESSAGE"]);
-    table("", [names].into_iter().chain(anomalies.iter().map(row)))
+    let names = ["ID", "TASK", "CHECK", "STATUS", "PERIOD", "SINCE", "RUNS", "ASSIGNEE", "MESSAGE"];
+    listing(names, anomalies.iter().map(row))
 }
 
 pub fn mutes(mutes: &[Mute]) -> String {

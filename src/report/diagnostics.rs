@@ -1,4 +1,4 @@
-use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use super::style::{GREEN, RED, YELLOW, inert, paint};
 use crate::definition::Diagnostic;
@@ -35,6 +35,7 @@ fn draw(diagnostic: &Diagnostic) -> String {
             let marked = AnnotationKind::Primary.span(start..start + word);
             title.element(Snippet::source(source).path(file).line_start(diagnostic.line).annotation(marked))
         }
+        None if diagnostic.place().is_none() => Group::with_title(title),
         None => title.element(Origin::path(file).line(diagnostic.line).char_column(diagnostic.column)),
     };
     Renderer::styled().render(&[group])

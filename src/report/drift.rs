@@ -1,4 +1,4 @@
-use super::style::{BOLD, GREEN, PLAIN, RED, YELLOW, header, paint, table};
+use super::style::{BOLD, GREEN, PLAIN, RED, YELLOW, listing, paint};
 use crate::definition::spelling;
 use crate::plan::drift::{Drift, Findings, Override, OverrideAction};
 use crate::store::Sync;
@@ -11,7 +11,7 @@ pub fn text(Findings { drift, unchecked }: &Findings) -> String {
     let mut out = match (drift.is_empty(), unchecked.is_empty()) {
         (true, true) => paint(GREEN, "No drift: what is deployed is what Git has.") + "\n",
         (true, false) => String::new(),
-        (false, _) => table("", [header(["NAME", "KIND", "CAUSE", "REASON"])].into_iter().chain(drift.iter().map(row))),
+        (false, _) => listing(["NAME", "KIND", "CAUSE", "REASON"], drift.iter().map(row)),
     };
     for task in unchecked {
         out += &paint(YELLOW, format!("The tables of {} could not be checked: {}", task.name, task.message));

@@ -4,11 +4,11 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::run::{details, marks, standing};
-use super::style::{BOLD, DIM, PLAIN, RED, header, of_verdict, paint, table};
+use super::style::{BOLD, DIM, PLAIN, RED, YELLOW, listing, of_verdict, paint, table};
 use crate::definition::spelling;
 use crate::outcome::Run;
 use crate::plan::drift::Override;
-use crate::store::{TaskRow, VersionRow};
+use crate::store::{Condition, TaskRow, VersionRow};
 use crate::value::Value;
 
 pub(super) fn when(time: Timestamp) -> String {
@@ -22,12 +22,12 @@ pub fn tasks(tasks: &[TaskRow], is_filtered: bool) -> String {
         return "No tasks. `tallyline apply` or `tallyline serve` publishes them.\n".to_owned();
     }
     let row = |task: &TaskRow| {
-        let verdict = match (task.verdict, task.failed_period_ends.first()) {
+        let verdict = match (task.condition(), task.failed_period_ends.first()) {
             _ if task.suspended => (RED, "suspended".to_owned()),
-            _ if task.overdue => (RED, "overdue".to_owned()),
-            (None, None) if task.in_review => (of_verdict(None), "awaiting review".to_owned()),
+            (Condition::Overdue, _) => (RED, "overdue".to_owned()),
+            (Condition::InReview | Condition::Draft, _) if task.in_review => (YELLOW, "awaiting review".to_owned()),
             (_, Some(end)) => (RED, format!("failed for the period up to {end}")),
-            (verdict, None) => (of_verdict(verdict), verdict.as_ref().map_or("no run yet".to_owned(), spelling)),
+            _ => (of_verdict(task.verdict), task.verdict.as_ref().map_or("no run yet".to_owned(), spelling)),
         };
         let plain = [
             task.kind.to_string(),
@@ -38,12 +38,7 @@ pub fn tasks(tasks: &[TaskRow], is_filtered: bool) -> String {
         ];
         [(BOLD, task.name.clone())].into_iter().chain(plain.map(|text| (PLAIN, text))).chain([verdict]).collect()
     };
-    table(
-        "",
-        [header(["TASK", "KIND", "VERSION", "STATUS", "SCHEDULE", "OWNER", "VERDICT"])]
-            .into_iter()
-            .chain(tasks.iter().map(row)),
-    )
+    listing(["TASK", "KIND", "VERSION", "STATUS", "SCHEDULE", "OWNER", "VERDICT"], tasks.iter().map(row))
 }
 
 /// Each version, newest first, with what it changed, after the task's overrides.
@@ -79,7 +74,7 @@ pub fn runs(runs: &[Run]) -> String {
             .chain([(of_verdict(run.result.verdict), standing(run)), (DIM, marks(run).join(", "))])
             .collect()
     };
-    table("", [header(["RUN", "TASK", "VERSION", "TRIGGER", "FOR", "VERDICT"])].into_iter().chain(runs.iter().map(row)))
+    listing(["RUN", "TASK", "VERSION", "TRIGGER", "FOR", "VERDICT"], runs.iter().map(row))
 }
 
 /// One run, with all that it was made from.

@@ -55,13 +55,8 @@ pub fn within_limit(mut items: impl ExactSizeIterator<Item = String>) -> String 
 /// A list by file and line, errors first.
 pub fn diagnostics(diagnostics: &[Diagnostic]) -> String {
     let item = |found: &Diagnostic| {
-        format!(
-            "- **{}** {}:{}: {}\n",
-            spelling(&found.severity),
-            inert(&found.file),
-            found.line,
-            inert(&found.message)
-        )
+        let place = found.place().map(|(file, line)| format!("{}:{line}: ", inert(file))).unwrap_or_default();
+        format!("- **{}** {place}{}\n", spelling(&found.severity), inert(&found.message))
     };
     within_limit(diagnostics.iter().sorted_by_key(|found| found.severity).map(item))
 }

@@ -2,7 +2,7 @@ use itertools::Itertools;
 
 use super::checklist::findings;
 use super::history::when;
-use super::style::{BOLD, DIM, PLAIN, clipped, header, paint, table};
+use super::style::{BOLD, DIM, PLAIN, clipped, listing, paint, table};
 use crate::definition::spelling;
 use crate::outcome::Finding;
 use crate::outcome::review::{Decision, MOST_ROUNDS, Review};
@@ -19,12 +19,7 @@ pub fn list(reviews: &[Review]) -> String {
             [review.id.to_string(), review.task.clone(), open, when(review.opened_at), when(review.deadline), period];
         cells.map(|text| (PLAIN, text)).to_vec()
     };
-    table(
-        "",
-        [header(["ID", "TASK", "FINDINGS", "OPENED", "TIMES OUT", "PERIOD"])]
-            .into_iter()
-            .chain(reviews.iter().map(row)),
-    )
+    listing(["ID", "TASK", "FINDINGS", "OPENED", "TIMES OUT", "PERIOD"], reviews.iter().map(row))
 }
 
 /// Every finding and every decision.

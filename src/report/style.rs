@@ -60,6 +60,11 @@ pub fn table(indent: &str, rows: impl IntoIterator<Item = Vec<(Style, String)>>)
     rows.iter().map(line).collect()
 }
 
+/// A table under the names of its columns.
+pub fn listing<const N: usize>(names: [&str; N], rows: impl IntoIterator<Item = Vec<(Style, String)>>) -> String {
+    table("", [header(names)].into_iter().chain(rows))
+}
+
 pub fn header(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<(Style, String)> {
     names.into_iter().map(|name| (DIM, name.into())).collect()
 }

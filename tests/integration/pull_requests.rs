@@ -258,6 +258,12 @@ fn a_drafter_may_touch_drafts_alone() {
     gitea.comment_with(pull, "Not previewed: its author may not make these changes");
     gitea.call(Method::PATCH, &format!("pulls/{pull}"), json!({"state": "closed"}));
     gitea.shows(&head, VALIDATE, "success");
+
+    let (_, removal) = shop.propose(&drafter, |project| {
+        project.git("rm -q orders.yaml");
+        project.define("DataCheck", "sketch", &format!("status: DRAFT{ORDERS}"));
+    });
+    gitea.shows(&removal, VALIDATE, &format!("failure: {drafter} may change only DRAFT tasks"));
 }
 
 #[test]

@@ -107,6 +107,20 @@ fn an_accepted_row_stays_quiet_until_its_values_or_its_check_change() {
 }
 
 #[test]
+fn a_clean_period_does_not_hide_a_review_and_accepted_rows_fail_no_job() {
+    let (project, database) = published(&format!("{LEDGER}\nperiod: DAY"));
+    database.execute("UPDATE b SET v = 20 WHERE k = 2");
+    project.tallyline("trigger --at 2020-03-02 --format junit").exits(4).says("<failure");
+    database.execute("UPDATE b SET v = 10 WHERE k = 1");
+    project.tallyline("trigger --at 2020-03-03").exits(0);
+    project.tallyline("tasks").says("awaiting review").hides("passed");
+
+    project.tallyline("review accept t").exits(0);
+    database.execute("UPDATE b SET v = 11 WHERE k = 1");
+    project.tallyline("trigger --at 2020-03-02 --format junit").exits(0).says("discrepancy").hides("<failure");
+}
+
+#[test]
 fn an_approval_of_what_is_already_accepted_is_kept_with_its_comment() {
     let (project, _database) = waiting();
     for command in ["accept t --row 1", "accept t --row 2", "approve t --comment agreed"] {

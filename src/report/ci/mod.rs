@@ -56,7 +56,7 @@ impl Style {
             name: format!("line {}, column {}", found.line, found.column),
             mark: if found.is_error() { Mark::Failure } else { Mark::Warning },
             text: found.message.clone(),
-            place: Some((found.file.clone(), found.line)),
+            place: found.place().map(|(file, line)| (file.to_owned(), line)),
         };
         let mut items = diagnostics.iter().map(item).collect_vec();
         items.extend((errors == 0).then(|| Item::general("validate", Mark::Pass, &summary)));
@@ -120,7 +120,7 @@ fn run_items(run: &Run, shows_values: bool, locate: Locate) -> Vec<Item> {
     };
     let checks = run.result.checks.iter();
     let mut items =
-        checks.map(|check| item(Some(&check.name), mark_of(check), check_text(check, shows_values))).collect_vec();
+        checks.map(|check| item(Some(&check.name), mark_of(check, run), check_text(check, shows_values))).collect_vec();
     // A run can go wrong outside its checks: it may be skipped, have unmatched keys, or wait for review.
     let mark = match run.result.verdict {
         _ if run.result.state.is_fault() => Mark::Fault,
@@ -135,11 +135,11 @@ fn run_items(run: &Run, shows_values: bool, locate: Locate) -> Vec<Item> {
     items
 }
 
-fn mark_of(check: &CheckResult) -> Mark {
+fn mark_of(check: &CheckResult, run: &Run) -> Mark {
     match check.outcome {
         Outcome::Match => Mark::Pass,
         _ if !check.is_finding() => Mark::Fault,
-        _ if check.level == Level::Warn => Mark::Warning,
+        _ if check.level == Level::Warn || run.result.is_settled() => Mark::Warning,
         _ => Mark::Failure,
     }
 }

@@ -267,6 +267,8 @@ pub fn references_in_sql(sql: &str, dialect: Dialect) -> Result<Vec<Reference>, 
                 let rest = &token.text.trim_start_matches('$')[start..];
                 if let Some(end) = rest.find('}') {
                     return Err(SqlError::QuotedVariable(rest[..=end].to_owned()));
+                } else if ["${run.", "${period.", "${tasks."].iter().any(|start| rest.starts_with(start)) {
+                    return Err(VariableError::Unclosed.into());
                 }
             }
             _ => {}
@@ -321,6 +323,7 @@ mod tests {
         assert!(render("${tasks.load.v2.other}", Dialect::Sqlite).contains("did not export it"));
         for (sql, reason) in [
             ("name = '${who}'", "`${who}` is inside SQL quotes"),
+            ("day = '${run.date'", "never closed"),
             ("${secret.URL}", "only in a Resource or a Notifier"),
             ("${env.HOME}", "is not a variable"),
             ("${run.date-1h}", "whole days"),

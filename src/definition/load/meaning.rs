@@ -128,7 +128,9 @@ fn check_names(task: &Task) -> Vec<Fault> {
     let (mut names, mut variables, mut faults) = (HashSet::new(), HashSet::new(), Vec::new());
     let exports_nothing = task.exports().is_empty();
     for check in task.check_heads() {
-        if !names.insert(check.name) {
+        if check.name.is_empty() {
+            faults.push(error(format!("{}/name", check.at), "`name` must not be blank"));
+        } else if !names.insert(check.name) {
             let message = format!("two checks are named `{}`: give each a `name` of its own", check.name);
             faults.push(error(format!("{}/name", check.at), message));
         }

@@ -365,6 +365,11 @@ fn a_variable_is_refused_where_it_would_stay_text() {
 }
 
 #[test]
+fn a_blank_name_is_refused() {
+    assert_refused(&table_check("{name: ' ', type: NOT_NULL, column: a}"), "must not be blank");
+}
+
+#[test]
 fn a_notifier_with_a_bare_version_is_not_skipped() {
     let notifier = document("Notifier", "n", "{type: slack, url: '${secret.A}', match: {tags: [a]}}");
     assert_refused(&notifier.replace("tallyline/v1", "v1"), "`apiVersion` must be tallyline/v1");

@@ -51,12 +51,11 @@ impl Style {
     pub fn validation(self, definitions: usize, diagnostics: &[Diagnostic]) -> String {
         let errors = diagnostics.iter().filter(|found| found.is_error()).count();
         let summary = format!("{}, {}", count(definitions, "definition"), count(errors, "error"));
-        let item = |found: &Diagnostic| Item {
-            group: found.file.clone(),
-            name: format!("line {}, column {}", found.line, found.column),
-            mark: if found.is_error() { Mark::Failure } else { Mark::Warning },
-            text: found.message.clone(),
-            place: found.place().map(|(file, line)| (file.to_owned(), line)),
+        let item = |found: &Diagnostic| {
+            let mark = if found.is_error() { Mark::Failure } else { Mark::Warning };
+            let Some((file, line)) = found.place() else { return Item::general("validate", mark, &found.message) };
+            let (name, place) = (format!("line {line}, column {}", found.column), Some((file.to_owned(), line)));
+            Item { group: file.to_owned(), name, mark, text: found.message.clone(), place }
         };
         let mut items = diagnostics.iter().map(item).collect_vec();
         items.extend((errors == 0).then(|| Item::general("validate", Mark::Pass, &summary)));
@@ -165,4 +164,18 @@ fn table(items: &[Item]) -> String {
     };
     let header = if items.is_empty() { "" } else { "| | Task | Check | Outcome |\n|---|---|---|---|\n" };
     format!("{header}{}", within_limit(items.iter().map(row)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::definition::Severity;
+
+    #[test]
+    fn an_error_without_a_file_cites_none() {
+        let found = [Diagnostic::general(Severity::Error, "no")];
+        let said = [Style::Github, Style::Markdown].map(|style| style.validation(1, &found));
+        assert!(said[0].starts_with("::error title=tallyline%3A validate::no\n"), "{}", said[0]);
+        assert!(said[1].ends_with("\n- **error** no\n"), "{}", said[1]);
+    }
 }

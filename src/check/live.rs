@@ -12,7 +12,7 @@ use crate::definition::{Body, Used};
 
 /// Each fault, with a JSON pointer from the task's `spec` to its cause.
 pub async fn try_queries(job: &Job, datastores: &Datastores, cancel: &CancellationToken) -> Vec<(String, String)> {
-    let limits = Limits { timeout: job.task.query_timeout(), deadline: None, cancel: cancel.clone() };
+    let limits = Limits::new(job.task.query_timeout(), cancel);
     let context = Context { job, datastores, limits, started_at: Timestamp::now() };
     if let Body::Checklist(task) = &job.task.body {
         return checklist::try_queries(task, &context).await.into_iter().map(|it| (it.at, it.message)).collect();

@@ -32,7 +32,7 @@ pub use live::try_queries;
 use self::judge::Judged;
 use self::prepared::{Check, Context};
 use self::scan::Ticket;
-use crate::datastore::{Datastores, Limits};
+use crate::datastore::{Askers, Datastores, Limits};
 use crate::definition::{Body, Resources, Task};
 use crate::outcome::{Run, RunResult, State};
 use crate::sql::variable::Scope;
@@ -45,6 +45,7 @@ pub struct Job {
     pub scope: Scope,
     /// Where to write the run's rows as CSV.
     pub results_file: Option<PathBuf>,
+    pub askers: Askers,
 }
 
 /// Runs jobs side by side, sharing their scans, and yields each run as it ends.
@@ -62,7 +63,8 @@ async fn run(job: Job, ticket: Ticket, datastores: &Datastores, cancel: &Cancell
     let started_at = Timestamp::now();
     let deadline =
         job.task.settings.timeout_seconds.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
-    let limits = Limits { timeout: job.task.query_timeout(), deadline, cancel: cancel.clone() };
+    let limits =
+        Limits { timeout: job.task.query_timeout(), deadline, cancel: cancel.clone(), askers: job.askers.clone() };
     let context = Context { job: &job, datastores, limits, started_at };
     let disabled =
         job.task.resource_names().into_iter().find(|name| job.resources.get(*name).is_some_and(|r| !r.spec.enabled));

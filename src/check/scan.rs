@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::ask::{Answer, Ask, only_row, pick};
-use crate::datastore::{DatastoreError, Limits};
+use crate::datastore::{Askers, DatastoreError, Limits};
 use crate::outcome::Sent;
 use crate::sql::Dialect;
 use crate::sql::fuse::{Measure, fuse};
@@ -94,7 +94,8 @@ async fn scan(group: Vec<Waiting>) {
     let patience =
         |limits: &Limits| limits.deadline.map_or(limits.timeout, |end| limits.timeout.min((end - Instant::now()) / 2));
     let timeout = group.iter().map(|waiting| patience(&waiting.limits)).min().unwrap_or_default();
-    let limits = Limits { timeout, deadline: None, cancel: first.limits.cancel.clone() };
+    let askers = Askers::together(group.iter().map(|waiting| &waiting.limits.askers));
+    let limits = Limits { askers, ..Limits::new(timeout, &first.limits.cancel) };
 
     let measures: Vec<&Measure> = group.iter().flat_map(|waiting| &waiting.ask.measures).collect();
     let fused = fuse(&measures, datastore.dialect());

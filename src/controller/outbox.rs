@@ -12,7 +12,7 @@ use crate::definition::spelling;
 use crate::forge::{Comment, Forge, ForgeError, Subject};
 use crate::outcome::status::Topic;
 use crate::report::comment::marker;
-use crate::store::{Outgoing, OutgoingComment, Store, StoreError};
+use crate::store::{Outgoing, OutgoingComment, Round, Store, StoreError};
 
 /// How soon a status that another process has written is noticed.
 const POLL: Duration = Duration::from_secs(1);
@@ -50,11 +50,11 @@ impl Outbox<'_> {
                 if is_last && !stop.is_cancelled() {
                     return;
                 }
-                let pause = self.post_due().await.inspect_err(|error| tracing::error!("{error}"));
+                let pause = self.post_round().await.inspect_err(|error| tracing::error!("{error}"));
+                let Some(pause) = pause.unwrap_or(Some(POLL)) else { continue };
                 if is_last {
                     return;
                 }
-                let pause = pause.unwrap_or(POLL);
                 end.run_until_cancelled(async { tokio::join!(timeout(POLL, changed), sleep(pause)) }).await;
             }
         };
@@ -65,15 +65,16 @@ impl Outbox<'_> {
         }
     }
 
-    /// Returns how long to rest. A preview's status comes after the comment, so that whoever sees it finds the details.
-    async fn post_due(&self) -> Result<Duration, StoreError> {
-        let now = Timestamp::now();
-        let due = self.store.outgoing().await?.into_iter().filter(|outgoing| outgoing.next_attempt <= now);
-        let (previews, others): (Vec<_>, Vec<_>) = due.partition(|outgoing| outgoing.topic == Topic::Preview);
-        let comments = self.store.outgoing_comments(now).await?;
-        let letters = (others.iter().map(Letter::Status))
-            .chain(comments.iter().map(Letter::Comment))
-            .chain(previews.iter().map(Letter::Status));
+    /// Returns how long to rest, unless more may be due.
+    async fn post_round(&self) -> Result<Option<Duration>, StoreError> {
+        let Round { pull, statuses, comment } =
+            self.store.next_round(self.posting.forge.is_some(), Timestamp::now()).await?;
+        // A preview's status comes after the comment, so that whoever sees it finds the details.
+        let (previews, others): (Vec<_>, Vec<_>) =
+            statuses.iter().partition(|outgoing| outgoing.topic == Topic::Preview);
+        let letters = (others.into_iter().map(Letter::Status))
+            .chain(comment.iter().map(Letter::Comment))
+            .chain(previews.into_iter().map(Letter::Status));
         for letter in letters {
             let failure = match (letter, &self.posting.forge) {
                 (Letter::Status(outgoing), _) => self.post_status(outgoing).await?,
@@ -82,10 +83,10 @@ impl Outbox<'_> {
             };
             // A rate limit holds for every post, not only this one.
             if let Some(asked) = failure.and_then(|error| error.retry_after) {
-                return Ok(asked);
+                return Ok(Some(asked));
             }
         }
-        Ok(SETTLE)
+        Ok(pull.is_none().then_some(SETTLE))
     }
 
     async fn post_status(&self, outgoing: &Outgoing) -> Result<Option<ForgeError>, StoreError> {

@@ -1,8 +1,9 @@
 //! Keeps each open pull request's statuses and comment true to its head and to the base branch.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tokio::sync::{Semaphore, watch};
@@ -32,8 +33,15 @@ pub struct Pulls {
     target: Target,
     reporter: Arc<Reporter>,
     previews: BTreeMap<i64, Previewing>,
-    /// How often in a row each head could not be read.
-    failures: HashMap<String, u32>,
+    heads: HashMap<String, Head>,
+}
+
+/// What is known of the commit that an open pull request is at.
+#[derive(Clone, Copy)]
+struct Head {
+    pushed_at: Timestamp,
+    /// How often it could not be read.
+    failures: u32,
 }
 
 /// What the loop shares with its previews.
@@ -54,6 +62,7 @@ struct Previewing {
 /// One pull request as it is now.
 struct Case {
     pull: PullRequest,
+    pushed_at: Timestamp,
     /// When this changes, the work is done again.
     basis: String,
 }
@@ -79,7 +88,7 @@ impl Pulls {
     pub fn new(git: Git, forge: Arc<dyn Forge>, setting: Setting, stop: CancellationToken) -> Self {
         let Setting { target, store, access, style } = setting;
         let reporter = Arc::new(Reporter { store, access, style, turns: Semaphore::new(PREVIEWS_AT_ONCE), stop });
-        Self { git, forge, target, reporter, previews: BTreeMap::new(), failures: HashMap::new() }
+        Self { git, forge, target, reporter, previews: BTreeMap::new(), heads: HashMap::new() }
     }
 
     /// Makes a pass after each of the reconciler's, so that the base is what is deployed.
@@ -90,7 +99,7 @@ impl Pulls {
             loop {
                 let head = base.borrow_and_update().clone();
                 let passed = match head {
-                    Some(head) => self.pass(&head).await,
+                    Some(head) => self.pass(&head, &base).await,
                     None => Ok(()),
                 };
                 match passed {
@@ -111,12 +120,15 @@ impl Pulls {
         futures::future::join_all(self.previews.into_values().map(|previewing| previewing.task)).await;
     }
 
-    async fn pass(&mut self, base: &Base) -> Result<(), Error> {
-        let store = self.reporter.store.clone();
+    /// It ends early on `news`, which may be a push that someone is waiting for.
+    async fn pass(&mut self, base: &Base, news: &watch::Receiver<Option<Base>>) -> Result<(), Error> {
+        let (store, started) = (self.reporter.store.clone(), Instant::now());
         let mut open = self.forge.pull_requests(&base.branch).await?;
         // Before the store is read, or a preview that ends in between would look undone.
         self.previews.retain(|_, previewing| !previewing.task.is_finished());
-        self.failures.retain(|head, _| open.iter().any(|pull| pull.head == *head));
+        let unseen = Head { pushed_at: Timestamp::now(), failures: 0 };
+        self.heads =
+            open.iter().map(|pull| (pull.head.clone(), *self.heads.get(&pull.head).unwrap_or(&unseen))).collect();
         let (known, serial) = (store.pulls().await?, store.serial().await?);
         for number in known.keys().filter(|number| !open.iter().any(|pull| pull.number == **number)) {
             self.end_preview(*number).await;
@@ -125,20 +137,27 @@ impl Pulls {
 
         let is_known = |pull: &PullRequest| known.get(&pull.number).is_some_and(|known| known.head == pull.head);
         // Someone is waiting for a new push. Fewer wait for what a move of the base has outdated.
-        open.sort_by_key(is_known);
-        let (mut baseline, mut ending) = (None, Ok(()));
+        open.sort_by_key(|pull| {
+            let Head { pushed_at, failures } = self.heads[&pull.head];
+            (failures > QUIET_FAILURES, is_known(pull), Reverse(pushed_at))
+        });
+        let (mut prepared, mut ending) = (None, Ok(()));
         for pull in open {
             let basis = format!("{pull:?} on {} at {serial} as {:?}", base.commit, self.reporter.style);
             let under_way = self.previews.get(&pull.number).map(|previewing| &previewing.basis);
             if under_way.or(known.get(&pull.number).and_then(|known| known.basis.as_ref())) == Some(&basis) {
                 continue;
             }
-            let baseline = match &baseline {
-                Some(baseline) => baseline,
-                None => baseline.insert(Arc::new(Baseline::read(&self.target, &store).await?)),
+            let (baseline, preparing) = match &prepared {
+                Some(prepared) => prepared,
+                None => prepared.insert((Arc::new(Baseline::read(&self.target, &store).await?), started.elapsed())),
             };
-            let is_new = !is_known(&pull);
-            ending = self.assess(Case { pull, basis }, is_new, base, baseline.clone()).await.and(ending);
+            let (is_new, pushed_at) = (!is_known(&pull), self.heads[&pull.head].pushed_at);
+            ending = self.assess(Case { pull, pushed_at, basis }, is_new, base, baseline.clone()).await.and(ending);
+            // However often news comes, at least half the time goes to the work.
+            if news.has_changed().unwrap_or(false) && started.elapsed() > *preparing * 2 {
+                break;
+            }
         }
         ending
     }
@@ -153,9 +172,10 @@ impl Pulls {
         let (assessment, rehearsal) = match assessed {
             Ok(assessed) => assessed,
             Err(error) => {
-                let failures = self.failures.entry(case.pull.head.clone()).or_default();
-                *failures += 1;
-                if *failures > QUIET_FAILURES {
+                let head =
+                    self.heads.entry(case.pull.head.clone()).or_insert(Head { pushed_at: case.pushed_at, failures: 0 });
+                head.failures += 1;
+                if head.failures > QUIET_FAILURES {
                     let unknown =
                         Assessment::Unknown("Its commits could not be fetched or merged: see the controller's log");
                     reporter.report(&case, &unknown, Stage::Interim).await?;
@@ -222,11 +242,12 @@ impl Reporter {
     }
 
     async fn report(&self, case: &Case, assessment: &Assessment, stage: Stage) -> Result<(), StoreError> {
-        let Case { pull, basis } = case;
+        let Case { pull, pushed_at, basis } = case;
         let comment = (stage != Stage::StatusesOnly).then(|| self.style.draw(&pull.head, assessment));
         let report = PullReport {
             number: pull.number,
             head: &pull.head,
+            pushed_at: *pushed_at,
             branch: pull.branch.as_deref(),
             basis: (stage == Stage::Final).then_some(basis),
             statuses: &assessment.statuses(),

@@ -6,6 +6,7 @@ use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::activity::Askers;
 use super::{DatastoreError, Ending};
 
 /// For a ping, and for asking the server to stop a query.
@@ -19,9 +20,15 @@ pub struct Limits {
     /// The end of the whole run's time.
     pub deadline: Option<Instant>,
     pub cancel: CancellationToken,
+    pub askers: Askers,
 }
 
 impl Limits {
+    /// For queries that belong to no run.
+    pub fn new(timeout: Duration, cancel: &CancellationToken) -> Self {
+        Self { timeout, deadline: None, cancel: cancel.clone(), askers: Askers::default() }
+    }
+
     /// Ends when the run does, whatever its queries are doing.
     pub async fn run_is_over(&self) -> DatastoreError {
         let deadline = async {
@@ -65,6 +72,7 @@ impl Limits {
         stopper: BoxFuture<'static, ()>,
         work: impl Future<Output = Result<(T, Ending), DatastoreError>>,
     ) -> Result<(T, Ending), DatastoreError> {
+        let _executing = self.askers.serve();
         let result = tokio::select! {
             // The clock goes first: MySQL lets a query that its backstop has cut short return a value.
             biased;

@@ -1,6 +1,7 @@
 //! Reads users' data. Each engine is a module behind [`Connection`]; pooling, time-outs and secrets are shared.
 
 mod access;
+mod activity;
 pub mod batch;
 mod catalog;
 mod connection;
@@ -21,6 +22,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 pub use access::{Access, DataRoot, Typed};
+pub use activity::{Activity, Askers};
 pub use catalog::{Column, ColumnKind, Table};
 pub use constraints::{Constraints, ForeignKey};
 pub use datastores::Datastores;

@@ -92,6 +92,8 @@ fn describe(problem: &Problem, notice: &Notice) -> String {
     let what = match (problem.kind, notice.state) {
         (ProblemKind::Anomaly, _) if problem.level == Some(Level::Warn) => format!("{checks} has warned"),
         (ProblemKind::Anomaly, _) => format!("{checks} has failed"),
+        (ProblemKind::Overdue, _) => "the task has been overdue".to_owned(),
+        (ProblemKind::Missed, _) => "there has been a gap in the checks".to_owned(),
         (ProblemKind::Review, _) => "findings have waited for review".to_owned(),
         (ProblemKind::Fault, State::ReviewTimedOut) => "a review has been past its limit".to_owned(),
         (ProblemKind::Fault, State::Skipped) => "the task has been skipped".to_owned(),

@@ -55,7 +55,9 @@ pub async fn make_history(
     }
     // The statuses of the first commit would only clutter the log.
     let live = repository.resolve(None)?.id;
-    for status in store.outgoing().await?.iter().filter(|status| status.commit != live) {
+    for status in
+        store.next_round(false, Timestamp::now()).await?.statuses.iter().filter(|status| status.commit != live)
+    {
         store.posted(status, &store.begin_post(status).await?.unwrap_or_default(), Timestamp::now()).await?;
     }
     Ok(())

@@ -129,7 +129,7 @@ pub fn job(run: Run, task: &Arc<Task>, resources: &Arc<Resources>, exports: BTre
     let moment = run.request.scheduled_for.to_zoned_datetime(task.zone().clone());
     let period = task.settings.period.and_then(|period| period.last_before(&moment));
     let scope = Scope { own: variables(task, &run.request).unwrap_or_default(), moment, period, exports };
-    Job { run, task: task.clone(), resources: resources.clone(), scope, results_file: None }
+    Job { run, task: task.clone(), resources: resources.clone(), scope, results_file: None, askers: Default::default() }
 }
 
 /// A query can be planned with NULL in place of a value that only a run would know.

@@ -20,7 +20,7 @@ pub async fn gather(
     cancel: &CancellationToken,
 ) -> Result<(Names, Vec<String>), Error> {
     let datastores = Datastores::new(access);
-    let limits = Limits { timeout: TIMEOUT, deadline: None, cancel: cancel.clone() };
+    let limits = Limits::new(TIMEOUT, cancel);
     let listed = definitions.resources().iter().map(async |(name, resource)| {
         (name, if resource.spec.enabled { datastores.get(resource).tables(&limits).await } else { Ok(Vec::new()) })
     });

@@ -79,7 +79,7 @@ impl Survey {
     pub async fn open(subject: &Subject, access: Access, cancel: &CancellationToken) -> Result<Self, Error> {
         let datastores = Datastores::new(access);
         let datastore = datastores.get(&subject.resource);
-        let limits = Limits { timeout: subject.timeout, deadline: None, cancel: cancel.clone() };
+        let limits = Limits::new(subject.timeout, cancel);
         let all = datastore.tables(&limits).await.map_err(failure)?;
         let is_bare = |name: &&String| profile::place(name, datastore.dialect()).0.is_none();
         let bare = all.iter().filter(is_bare).cloned().collect();

@@ -19,7 +19,7 @@ pub async fn enqueue(store: &Store, selection: &Selection, inputs: &Inputs) -> R
     let now = Timestamp::now();
     let deployment = store.deployment().await?;
     // Its tags and owner are unknown, and the others passing must not stand for it.
-    if let Some(name) = deployment.damaged_tasks.iter().find(|name| selection.might_take(name)) {
+    if let Some(name) = deployment.damaged_tasks.keys().find(|name| selection.might_take(name)) {
         return Err(Error::Environment(format!("`{name}` is damaged in the state store: `tallyline apply` heals it")));
     }
     let owned = deployment.tasks.values().map(|published| (&published.task, Some(published.owner.as_str())));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::anomaly::{self, Anomaly};
+use super::anomaly::{self, Anomaly, AnomalyKind};
 use super::{Run, Span, State, Verdict};
 use crate::definition::{Level, Policy, spelling};
 
@@ -36,6 +36,10 @@ pub enum ProblemKind {
     /// The run did not execute all its checks.
     Fault,
     Review,
+    /// A slot is long past, and its run has not ended.
+    Overdue,
+    /// An anomaly about periods that went unchecked.
+    Missed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,11 +69,22 @@ pub struct Notice {
     pub more_problems: usize,
 }
 
+/// Why a task is looked at.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Occasion {
+    /// The run has just ended, and the task may be overdue all the same.
+    NewRun {
+        is_overdue: bool,
+    },
+    FellOverdue,
+    /// A reminder, a mute or an acknowledgement.
+    Other,
+}
+
 /// Where a task stands.
 pub struct Situation<'a> {
     pub run: &'a Run,
-    /// False when the run is looked at again, as for a reminder.
-    pub is_new_run: bool,
+    pub occasion: Occasion,
     pub owner: &'a str,
     /// The unacknowledged anomalies and the open reviews, of all periods.
     pub open: Vec<Problem>,
@@ -83,6 +98,7 @@ pub struct Alert {
     told: BTreeSet<String>,
     told_at: Option<Timestamp>,
     fault_since: Option<Timestamp>,
+    pub overdue_since: Option<Timestamp>,
     /// When to look again, if no run comes first.
     pub due_at: Option<Timestamp>,
 }
@@ -99,6 +115,7 @@ impl Problem {
     }
 
     pub fn of_anomaly(anomaly: Anomaly) -> Self {
+        let kind = if anomaly.kind == AnomalyKind::Missed { ProblemKind::Missed } else { ProblemKind::Anomaly };
         Self {
             id: Some(anomaly.id),
             checks: vec![anomaly.check],
@@ -106,7 +123,7 @@ impl Problem {
             assignee: Some(anomaly.assignee),
             description: anomaly.description,
             message: anomaly.message,
-            ..Self::new(ProblemKind::Anomaly, anomaly.period, anomaly.first_seen)
+            ..Self::new(kind, anomaly.period, anomaly.first_seen)
         }
     }
 
@@ -132,10 +149,17 @@ impl Problem {
 impl Alert {
     /// Takes in where the task stands, and returns what is to be sent now.
     pub fn update(&mut self, situation: &Situation, policy: &Policy, now: Timestamp) -> Option<Notice> {
-        let Situation { run, is_new_run, muted_until, .. } = *situation;
+        let Situation { run, occasion, muted_until, .. } = *situation;
         self.fault_since = run.result.state.is_fault().then(|| self.fault_since.unwrap_or(now));
         let fault = self.fault_since.map(|since| Problem::of_fault(run, since));
-        let problems: Vec<Problem> = fault.into_iter().chain(situation.open.iter().cloned()).collect();
+        // Only a run ends it, or an old pass could be told as a recovery.
+        self.overdue_since = match occasion {
+            Occasion::FellOverdue => self.overdue_since.or(Some(now)),
+            Occasion::NewRun { is_overdue: false } => None,
+            _ => self.overdue_since,
+        };
+        let overdue = self.overdue_since.map(|since| Problem::new(ProblemKind::Overdue, None, since));
+        let problems: Vec<Problem> = overdue.into_iter().chain(fault).chain(situation.open.iter().cloned()).collect();
         let keys: BTreeSet<String> = problems.iter().map(Problem::key).collect();
         let has_passed = has_passed(run);
         let has_recovered = has_passed && problems.is_empty() && self.told_at.take().is_some();
@@ -146,6 +170,7 @@ impl Alert {
             return None;
         }
 
+        let is_new_run = matches!(occasion, Occasion::NewRun { .. });
         let repeat_at = |told_at: Timestamp| told_at.checked_add(policy.repeat_every.0.0).ok();
         let is_due = self.told_at.and_then(repeat_at).is_some_and(|due| due <= now);
         let event = match () {

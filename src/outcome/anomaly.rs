@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{CheckResult, Outcome, Run, Span, State};
 use crate::definition::Level;
+use crate::words::count;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -44,6 +45,8 @@ pub enum AnomalyKind {
     Shape,
     /// Some rows are wrong.
     Record,
+    /// Periods were too far back to be caught up. No run ends it, but a person's answer does.
+    Missed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -76,13 +79,13 @@ pub struct SignedAct {
 
 impl Anomaly {
     /// What is known of a finding before the run that has it is counted.
-    fn unseen(id: i64, run: &Run, check: &CheckResult, assignee: &str, now: Timestamp) -> Self {
+    fn unseen(id: i64, run: &Run, check: &str, level: Level, assignee: &str, now: Timestamp) -> Self {
         Self {
             id,
             task: run.task.clone(),
-            check: check.name.clone(),
+            check: check.to_owned(),
             kind: AnomalyKind::Shape,
-            level: check.level,
+            level,
             status: AnomalyStatus::Open,
             period: run.period,
             assignee: assignee.to_owned(),
@@ -94,6 +97,22 @@ impl Anomaly {
             description: None,
             message: None,
             acts: Vec::new(),
+        }
+    }
+
+    /// For a catch-up run that says that earlier periods were missed.
+    pub fn of_missed_periods(id: i64, run: &Run, assignee: &str, now: Timestamp) -> Self {
+        let (periods, slot) = (count(run.request.missed, "period"), run.request.scheduled_for);
+        let description =
+            Some(format!("{periods} before the run for {slot} went unchecked: `trigger --at` checks one"));
+        Self {
+            kind: AnomalyKind::Missed,
+            period: None,
+            occurrences: 1,
+            latest_run: run.id.unwrap_or_default(),
+            message: description.clone(),
+            description,
+            ..Self::unseen(id, run, "missed periods", Level::Warn, assignee, now)
         }
     }
 
@@ -130,6 +149,9 @@ impl Anomaly {
             Act::Invalid => self.status = AnomalyStatus::Invalid,
             Act::Assign(assignee) => self.assignee.clone_from(assignee),
         }
+        if self.kind == AnomalyKind::Missed && self.status != AnomalyStatus::Open {
+            self.end(signed.at);
+        }
         self.acts.push(signed);
         true
     }
@@ -147,12 +169,14 @@ pub fn follow(lasting: Vec<Anomaly>, run: &Run, assignee: &str, next_id: i64, no
     let is_second_time = result.review.is_some() && result.state != State::AwaitingReview;
     let is_new = |check: &&CheckResult| !is_second_time && !lasting.iter().any(|known| known.check == check.name);
     let new = findings(run).filter(is_new).zip(next_id..);
-    let new: Vec<Anomaly> = new.map(|(check, id)| Anomaly::unseen(id, run, check, assignee, now)).collect();
+    let new: Vec<Anomaly> =
+        new.map(|(check, id)| Anomaly::unseen(id, run, &check.name, check.level, assignee, now)).collect();
 
     let update = |mut anomaly: Anomaly| {
         let is_own = |check: &&CheckResult| check.name == anomaly.check;
         let has_matched = result.checks.iter().find(is_own).is_some_and(|check| check.outcome == Outcome::Match);
         match findings(run).find(is_own) {
+            _ if anomaly.kind == AnomalyKind::Missed => return None,
             Some(check) if !is_second_time => anomaly.see(id, check, now),
             // A run that executed whole also ends the anomalies of checks that the task no longer has.
             None if anomaly.latest_run <= id && (has_matched || !result.state.is_fault()) => anomaly.end(now),

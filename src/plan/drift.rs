@@ -98,6 +98,11 @@ impl fmt::Display for Override {
 }
 
 impl Drift {
+    pub fn of_damage(kind: Kind, name: &str, version: i64) -> Self {
+        let reason = format!("the stored content of version {version} fails its hash");
+        Self { kind, name: name.to_owned(), cause: Cause::Damaged, reason }
+    }
+
     pub fn of_override(kind: Kind, name: &str, held: &Override) -> Self {
         let cause = if held.action == OverrideAction::Rollback { Cause::Rollback } else { Cause::Suspended };
         Self { kind, name: name.to_owned(), cause, reason: held.to_string() }
@@ -127,10 +132,7 @@ pub fn find(commit: &str, desired: &Definitions, deployed: &Deployed) -> Vec<Dri
         let (kind, name) = (valid.definition.kind(), &valid.key.name);
         match deployed.current.get(&valid.key).filter(|current| !current.is_archived) {
             None => Some(differs(kind, name, "it is in Git, but not deployed")),
-            Some(current) if !current.is_intact => {
-                let reason = format!("the stored content of version {} fails its hash", current.version);
-                Some(Drift { kind, name: name.clone(), cause: Cause::Damaged, reason })
-            }
+            Some(current) if !current.is_intact => Some(Drift::of_damage(kind, name, current.version)),
             Some(current) if current.satisfies(&valid.content().json) => None,
             Some(current) => Some(differs(kind, name, &format!("version {} is not what Git has", current.version))),
         }

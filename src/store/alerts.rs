@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use sqlx::query_scalar;
 
 use super::bulk::{cells, column};
-use super::{Deployment, Link, Published, Store, StoreError, Write, anomalies, mutes, notices};
+use super::{Deployment, Link, Published, Store, StoreError, Write, anomalies, mutes, notices, overdue, overrides};
 use crate::definition::{Kind, Policy};
 use crate::outcome::Run;
-use crate::outcome::alert::{Alert, Problem, Situation, has_passed};
+use crate::outcome::alert::{Alert, Occasion, Problem, Situation, has_passed};
 use crate::outcome::mute::Target;
 use crate::outcome::review::Review;
 
@@ -19,7 +19,7 @@ use crate::outcome::review::Review;
 struct Case<'a> {
     published: &'a Published,
     run: &'a Run,
-    is_new_run: bool,
+    occasion: Occasion,
 }
 
 impl Store {
@@ -39,13 +39,14 @@ impl Store {
 /// Takes in runs of different tasks that count: first their anomalies, and then what is to be sent about them.
 pub(super) async fn take_in(write: &mut Write<'_>, runs: &[&Run], now: Timestamp) -> Result<(), StoreError> {
     let deployment = write.deployment().await?;
-    let mut runs: Vec<_> = runs.iter().filter_map(|run| Some((active(&deployment, &run.task)?, *run))).collect();
+    let mut runs: Vec<_> = runs.iter().filter_map(|run| Some((deployment.active(&run.task)?, *run))).collect();
     anomalies::take_in(write, &runs, now).await?;
 
     // Most are passes with nothing to end and nobody to tell.
     let alerted = among_alerted(write, runs.iter().map(|(_, run)| run.task.as_str()).collect()).await?;
     runs.retain(|(published, run)| {
-        let is_plain_pass = has_passed(run) && run.period.is_none() && run.kind != Kind::Checklist;
+        let is_plain_pass =
+            has_passed(run) && run.period.is_none() && run.request.missed == 0 && run.kind != Kind::Checklist;
         let has_news = |(_, policy): &(_, &Policy)| !is_plain_pass || policy.notify_on_success;
         alerted.contains(&run.task) || served(&deployment, published).iter().any(has_news)
     });
@@ -56,9 +57,10 @@ pub(super) async fn take_in(write: &mut Write<'_>, runs: &[&Run], now: Timestamp
         runs.iter().filter(|(_, run)| has_passed(run)).map(|(_, run)| cells![run.task.as_str(), run.id]).collect();
     let later: Vec<Run> = write.documents(sql, passes).await?;
     let later: HashMap<&str, &Run> = later.iter().filter(|run| !has_passed(run)).map(|run| (&*run.task, run)).collect();
+    let overdue = if alerted.is_empty() { HashSet::new() } else { overdue::tasks(write, now).await? };
     let cases = runs.into_iter().map(|(published, run)| match later.get(&*run.task) {
-        Some(later) => Case { published, run: later, is_new_run: false },
-        None => Case { published, run, is_new_run: true },
+        Some(later) => Case { published, run: later, occasion: Occasion::Other },
+        None => Case { published, run, occasion: Occasion::NewRun { is_overdue: overdue.contains(&run.task) } },
     });
     update(write, &deployment, cases.collect(), now).await
 }
@@ -70,24 +72,51 @@ pub(super) async fn look_again(
     now: Timestamp,
 ) -> Result<(), StoreError> {
     let deployment = write.deployment().await?;
-    let gone = column(tasks.extract_if(.., |task| active(&deployment, task).is_none()));
+    let gone = column(tasks.extract_if(.., |task| deployment.active(task).is_none()));
     write.write_all("DELETE FROM alerts WHERE task IN ({rows})", &[], gone).await?;
     let sql =
         "SELECT document FROM ({rows}) AS v JOIN runs ON id = (SELECT MAX(run) FROM alerts WHERE task = v.column1)";
+    let runs = write.documents(sql, column(tasks)).await?;
+    update_from_earlier(write, &deployment, runs, Occasion::Other, now).await
+}
+
+/// A check that has silently stopped is nearly as bad as a false pass. One that a person has suspended is not silent.
+pub(super) async fn note_overdue(write: &mut Write<'_>, now: Timestamp) -> Result<(), StoreError> {
+    let deployment = write.deployment().await?;
+    let (overdue, suspended) = (overdue::tasks(write, now).await?, overrides::suspensions(write).await?);
+    let mut tasks: Vec<&str> =
+        overdue.iter().filter(|task| !suspended.contains_key(*task)).map(String::as_str).collect();
+    let alerts = read(write, "SELECT task, notifier, document FROM alerts WHERE task IN ({rows})", &tasks).await?;
+    tasks.retain(|&task| {
+        let knows = |notifier: &String| {
+            alerts.get(&(task.to_owned(), notifier.clone())).is_some_and(|it| it.overdue_since.is_some())
+        };
+        deployment.active(task).is_some_and(|it| served(&deployment, it).iter().any(|(notifier, _)| !knows(notifier)))
+    });
+    // A task that has never run has only the run that it is waiting for.
+    let sql = "SELECT document FROM ({rows}) AS v JOIN runs ON id = COALESCE((SELECT MAX(run) FROM alerts WHERE task = v.column1), \
+               (SELECT latest_run FROM tasks WHERE name = v.column1), (SELECT MIN(run) FROM queue WHERE task = v.column1))";
     let mut runs: Vec<Run> = write.documents(sql, column(tasks)).await?;
+    runs.retain(|run| !run.trial);
+    update_from_earlier(write, &deployment, runs, Occasion::FellOverdue, now).await
+}
+
+async fn update_from_earlier(
+    write: &mut Link,
+    deployment: &Deployment,
+    mut runs: Vec<Run>,
+    occasion: Occasion,
+    now: Timestamp,
+) -> Result<(), StoreError> {
     runs.sort_unstable_by(|a, b| a.task.cmp(&b.task));
-    let case = |run| Some(Case { run, published: active(&deployment, &run.task)?, is_new_run: false });
-    update(write, &deployment, runs.iter().filter_map(case).collect(), now).await
+    let case = |run| Some(Case { run, published: deployment.active(&run.task)?, occasion });
+    update(write, deployment, runs.iter().filter_map(case).collect(), now).await
 }
 
 /// Those of these tasks that have an alert.
 async fn among_alerted(connection: &mut Link, tasks: Vec<&str>) -> Result<HashSet<String>, StoreError> {
     let sql = "SELECT task FROM alerts WHERE task IN ({rows})";
     Ok(connection.bulk(sql, &[], column(tasks)).await?.into_iter().map(|(task,)| task).collect())
-}
-
-fn active<'a>(deployment: &'a Deployment, task: &str) -> Option<&'a Published> {
-    deployment.tasks.get(task).filter(|published| !published.task.is_draft())
 }
 
 /// The Notifiers that serve a task, by name.
@@ -115,10 +144,10 @@ async fn update(
     let mutes: HashMap<Target, Timestamp> =
         mutes::in_force(write, now).await?.into_iter().map(|(_, mute)| (mute.target, mute.until)).collect();
     let (mut news, mut rows) = (Vec::new(), Vec::new());
-    for Case { published, run, is_new_run } in cases {
+    for Case { published, run, occasion } in cases {
         let muted_until = Target::covering(&published.task).filter_map(|target| mutes.get(&target).copied()).max();
         let open = problems.remove(&run.task).unwrap_or_default();
-        let situation = Situation { run, is_new_run, owner: &published.owner, open, muted_until };
+        let situation = Situation { run, occasion, owner: &published.owner, open, muted_until };
         for (notifier, policy) in served(deployment, published) {
             let mut alert = alerts.remove(&(run.task.clone(), notifier.clone())).unwrap_or_default();
             news.extend(alert.update(&situation, policy, now).map(|notice| (notifier.as_str(), notice)));

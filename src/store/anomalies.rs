@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use sqlx::{AssertSqlSafe, query_scalar};
 
 use super::bulk::{cells, column};
-use super::{Link, Published, Store, StoreError, alerts, period_key, read_all, standing};
+use super::{Link, Published, Store, StoreError, Write, alerts, period_key, read_all, standing};
 use crate::definition::spelling;
 use crate::outcome::anomaly::{self, Anomaly, SignedAct};
 use crate::outcome::{Run, Span};
@@ -69,16 +69,37 @@ pub(super) async fn take_in(write: &mut Link, runs: &[(&Published, &Run)], now: 
     if runs.is_empty() {
         return Ok(());
     }
-    let mut last_id: i64 = query_scalar("SELECT COALESCE(MAX(id), 0) FROM anomalies").fetch_one(&mut *write).await?;
+    let mut last_id = last_id(write).await?;
     let mut changed = Vec::new();
-    for (Published { task, owner, .. }, run) in &runs {
-        let assignee = task.metadata.assignee.as_deref().unwrap_or(owner);
+    for (published, run) in &runs {
+        let assignee = published.assignee();
         let followed = anomaly::follow(lasting.remove(&run.task).unwrap_or_default(), run, assignee, last_id + 1, now);
         last_id = followed.iter().map(|anomaly| anomaly.id).fold(last_id, i64::max);
         changed.extend(followed);
     }
     save(write, &changed).await?;
     clear_answered(write, runs.iter().map(|(_, run)| (run.task.as_str(), run.period)).collect()).await
+}
+
+/// Nothing else would show that periods went unchecked, once the catch-up runs have passed.
+pub(super) async fn open_for_missed_periods(
+    write: &mut Write<'_>,
+    runs: &[&Run],
+    now: Timestamp,
+) -> Result<(), StoreError> {
+    if runs.iter().all(|run| run.request.missed == 0) {
+        return Ok(());
+    }
+    let (deployment, last_id) = (write.deployment().await?, last_id(write).await?);
+    let runs = runs.iter().filter(|run| run.request.missed > 0).zip(last_id + 1..);
+    let opened = runs.filter_map(|(run, id)| {
+        Some(Anomaly::of_missed_periods(id, run, deployment.active(&run.task)?.assignee(), now))
+    });
+    save(write, &opened.collect_vec()).await
+}
+
+async fn last_id(write: &mut Link) -> Result<i64, StoreError> {
+    Ok(query_scalar("SELECT COALESCE(MAX(id), 0) FROM anomalies").fetch_one(write).await?)
 }
 
 /// These tasks' unacknowledged anomalies. Each task's come newest first.

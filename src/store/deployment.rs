@@ -10,7 +10,7 @@ use sqlx::{query_as, query_scalar};
 
 use super::{Link, Store, StoreError, overrides, word};
 use crate::definition::load::Known;
-use crate::definition::{Content, Definition, Key, Notifier, Resources, Task};
+use crate::definition::{Content, Definition, Family, Key, Kind, Notifier, Resources, Task};
 use crate::plan::{Current, Deployed};
 
 /// The definitions that are live after one publication.
@@ -18,8 +18,8 @@ use crate::plan::{Current, Deployed};
 pub struct Deployment {
     pub serial: i64,
     pub tasks: BTreeMap<String, Published>,
-    /// The tasks that are left out, since their content is not what was published.
-    pub damaged_tasks: Vec<String>,
+    /// The tasks that are left out, since their content is not what was published. Each has its kind and version.
+    pub damaged_tasks: BTreeMap<String, (Kind, i64)>,
     pub resources: Arc<Resources>,
     pub resource_versions: BTreeMap<String, i64>,
     pub notifiers: BTreeMap<String, Arc<Notifier>>,
@@ -36,6 +36,19 @@ pub struct Published {
     /// The tasks whose exports it reads.
     pub upstream: BTreeSet<String>,
     pub resources: Vec<String>,
+}
+
+impl Deployment {
+    /// A task that is deployed, and no draft.
+    pub(super) fn active(&self, task: &str) -> Option<&Published> {
+        self.tasks.get(task).filter(|published| !published.task.is_draft())
+    }
+}
+
+impl Published {
+    pub(super) fn assignee(&self) -> &str {
+        self.task.metadata.assignee.as_deref().unwrap_or(&self.owner)
+    }
 }
 
 impl Store {
@@ -82,7 +95,7 @@ impl Store {
             query_as("SELECT serial, data_root FROM store").fetch_one(&mut *transaction).await?;
         let mut cached = self.deployment.lock().await;
         if cached.serial != serial {
-            let sql = "SELECT family, name, version, commit_id, content, hash, \
+            let sql = "SELECT kind, name, version, commit_id, content, hash, \
                 COALESCE((SELECT author FROM versions AS v WHERE v.family = deployed.family AND v.name = deployed.name AND v.version = 1), '') \
                 FROM deployed JOIN versions USING (family, name, version) WHERE is_archived = 0";
             let rows = query_as(sql).fetch_all(transaction).await?;
@@ -98,16 +111,17 @@ async fn commits(connection: &mut Link) -> Result<Vec<String>, StoreError> {
     Ok(published.into_iter().chain(followed).collect())
 }
 
-/// Family, name, version, commit, content, hash, and the author of version 1.
+/// Kind, name, version, commit, content, hash, and the author of version 1.
 type Row = (String, String, i64, String, String, String, String);
 
 /// Leaves out a version whose content is not what was published.
 fn read(rows: Vec<Row>) -> Deployment {
-    let intact = |(family, name, version, commit, json, hash, first_author): Row| {
+    let intact = |(kind, name, version, commit, json, hash, first_author): Row| {
         let content = Content::new(json);
         let Some(definition) = Definition::from_json(&content.json).ok().filter(|_| content.hash == hash) else {
             tracing::error!("version {version} of `{name}` is damaged in the state store, and will not be used");
-            return Either::Right((family == "task").then_some(name));
+            let kind = word::<Kind>(kind).ok().filter(|kind| kind.family() == Family::Task);
+            return Either::Right(kind.map(|kind| (name, (kind, version))));
         };
         Either::Left((name, version, commit, first_author, definition))
     };

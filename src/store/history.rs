@@ -85,21 +85,26 @@ impl Store {
         let in_review: HashSet<String> = query_scalar(sql).fetch_all(&mut snapshot).await?.into_iter().collect();
         let mut tasks = Vec::new();
         for (name, next_slot, verdict, latest_run) in rows {
-            let Some(published) = deployment.tasks.get(&name) else { continue };
-            let (metadata, settings) = (&published.task.metadata, &published.task.settings);
+            let published = deployment.tasks.get(&name);
+            let (kind, version, verdict) = match (published, deployment.damaged_tasks.get(&name)) {
+                (Some(published), _) => (published.task.kind(), published.version, verdict.map(word).transpose()?),
+                (None, Some(&(kind, version))) => (kind, version, Some(Verdict::Unknown)),
+                (None, None) => continue,
+            };
+            let task = published.map(|published| &published.task);
             tasks.push(TaskRow {
-                kind: published.task.kind(),
-                version: published.version,
-                status: settings.status,
-                owner: published.owner.clone(),
-                assignee: metadata.assignee.as_deref().map(Into::into),
-                tags: metadata.tags.iter().cloned().collect(),
-                schedule: settings.schedule.as_deref().map(ToString::to_string),
+                kind,
+                version,
+                status: task.map_or(Status::Active, |task| task.settings.status),
+                owner: published.map(|published| published.owner.clone()).unwrap_or_default(),
+                assignee: task.and_then(|task| task.metadata.assignee.as_deref()).map(Into::into),
+                tags: task.iter().flat_map(|task| &task.metadata.tags).cloned().collect(),
+                schedule: task.and_then(|task| task.settings.schedule.as_deref()).map(ToString::to_string),
                 next_run: next_slot.map(time),
                 overdue: overdue.contains(&name),
                 suspended: suspended.contains_key(&name),
                 in_review: in_review.contains(&name),
-                verdict: verdict.map(word).transpose()?,
+                verdict,
                 latest_run,
                 failed_period_ends: periods.remove(&name).unwrap_or_default(),
                 name,

@@ -1,11 +1,13 @@
 //! Whether the controllers keep up.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, query, query_as};
 
-use super::bulk::cells;
+use super::bulk::column;
 use super::overrides::SUSPENDED;
 use super::{Store, StoreError, WorkerId};
 
@@ -63,13 +65,14 @@ impl Store {
         })
     }
 
-    /// Notes which of a worker's tasks are stuck behind others for a connection. They count as not started.
-    pub async fn note_stuck(&self, worker: &WorkerId, tasks: &[&str]) -> Result<(), StoreError> {
-        let (mut write, tasks) = (self.write().await?, tasks.iter().map(|task| cells![*task]).collect());
-        let sql = "UPDATE queue SET is_stuck = 0 WHERE worker = $1 AND is_stuck = 1";
-        query(sql).bind(&worker.id).execute(&mut *write).await?;
-        let sql = "UPDATE queue SET is_stuck = 1 WHERE task IN ({rows}) AND worker || '' = $1";
-        write.write_all(sql, &[worker.id.as_str().into()], tasks).await?;
+    /// Notes which of a worker's runs are stuck behind others for a connection. They count as not started, and start
+    /// when they are freed, so that one that became overdue meanwhile stays so until it has ended.
+    pub async fn note_stuck(&self, worker: &WorkerId, runs: &BTreeSet<i64>, now: Timestamp) -> Result<(), StoreError> {
+        let mut write = self.write().await?;
+        let sql = "UPDATE queue SET is_stuck = 0, started_at = $2 WHERE worker = $1 AND is_stuck = 1";
+        query(sql).bind(&worker.id).bind(now.as_millisecond()).execute(&mut *write).await?;
+        let sql = "UPDATE queue SET is_stuck = 1 WHERE run IN ({rows}) AND worker || '' = $1";
+        write.write_all(sql, &[worker.id.as_str().into()], column(runs.iter().copied())).await?;
         write.link.commit().await
     }
 }

@@ -59,7 +59,7 @@ pub use load::{BEHIND_AFTER, Load};
 pub use location::Location;
 pub use notices::{Batch, SENDING_LEASE};
 pub use open::make_private;
-pub use outbox::Outgoing;
+pub use outbox::{Outgoing, Round};
 pub use publish::Publication;
 pub use pulls::{KnownPull, OutgoingComment, PullReport};
 pub use review::Desk;

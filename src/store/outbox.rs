@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use sqlx::{query, query_as, query_scalar};
 
-use super::{Link, Store, StoreError, time, word};
+use super::{Link, OutgoingComment, Store, StoreError, pulls, word};
 use crate::definition::spelling;
 use crate::outcome::status::{CommitStatus, Topic};
 
@@ -17,10 +17,16 @@ pub struct Outgoing {
     pub topic: Topic,
     pub status: CommitStatus,
     pub attempts: u32,
-    pub next_attempt: Timestamp,
     /// The pull request whose head the commit is, and its branch unless that is in a fork.
     pub pull: Option<i64>,
     pub branch: Option<String>,
+}
+
+/// The branch's statuses that are due, and then all that is due for the pull request that was last pushed to.
+pub struct Round {
+    pub pull: Option<i64>,
+    pub statuses: Vec<Outgoing>,
+    pub comment: Option<OutgoingComment>,
 }
 
 impl Outgoing {
@@ -84,26 +90,31 @@ impl Store {
         write.commit().await
     }
 
-    /// The statuses that wait, the most urgent first.
-    pub async fn outgoing(&self) -> Result<Vec<Outgoing>, StoreError> {
-        let sql = "SELECT commit_id, topic, light, description, attempts, next_attempt, pull, branch FROM statuses \
-                   WHERE next_attempt IS NOT NULL ORDER BY next_attempt, topic DESC LIMIT 100";
-        type Row = (String, String, String, String, i64, i64, Option<i64>, Option<String>);
-        let rows: Vec<Row> = query_as(sql).fetch_all(&mut self.read().await?).await?;
-        let outgoing =
-            rows.into_iter().map(|(commit, topic, light, description, attempts, next_attempt, pull, branch)| {
-                let status = CommitStatus { light: word(light)?, description };
-                Ok(Outgoing {
-                    commit,
-                    topic: word(topic)?,
-                    status,
-                    attempts: attempts as u32,
-                    next_attempt: time(next_attempt),
-                    pull,
-                    branch,
-                })
-            });
-        outgoing.collect()
+    /// What is to be posted next. It has only one pull request, so that no backlog can hold up what comes meanwhile.
+    pub async fn next_round(&self, with_comments: bool, now: Timestamp) -> Result<Round, StoreError> {
+        let mut link = self.read().await?;
+        let sql = "SELECT pull FROM (SELECT pull FROM statuses WHERE next_attempt <= $1 AND pull IS NOT NULL \
+                     UNION ALL SELECT pull FROM comments WHERE $2 = 1 AND body IS NOT NULL AND next_attempt <= $1) AS due \
+                   LEFT JOIN pulls ON number = pull ORDER BY COALESCE(pushed_at, 0) DESC, pull LIMIT 1";
+        let pull: Option<i64> = query_scalar(sql)
+            .bind(now.as_millisecond())
+            .bind(i64::from(with_comments))
+            .fetch_optional(&mut link)
+            .await?;
+        let comment = match pull.filter(|_| with_comments) {
+            Some(pull) => pulls::due_comment(&mut link, pull, now).await?,
+            None => None,
+        };
+        let sql = "SELECT commit_id, topic, light, description, attempts, pull, branch FROM statuses \
+                   WHERE next_attempt <= $1 AND (pull IS NULL OR pull = $2) \
+                   ORDER BY pull IS NOT NULL, next_attempt, topic DESC LIMIT 100";
+        type Row = (String, String, String, String, i64, Option<i64>, Option<String>);
+        let rows: Vec<Row> = query_as(sql).bind(now.as_millisecond()).bind(pull).fetch_all(&mut link).await?;
+        let statuses = rows.into_iter().map(|(commit, topic, light, description, attempts, pull, branch)| {
+            let status = CommitStatus { light: word(light)?, description };
+            Ok(Outgoing { commit, topic: word(topic)?, status, attempts: attempts as u32, pull, branch })
+        });
+        Ok(Round { statuses: statuses.collect::<Result<_, StoreError>>()?, comment, pull })
     }
 
     /// Notes that what the forge holds is about to be unknown, so that a crash can't hide a post. It gives a mark for

@@ -13,6 +13,8 @@ use crate::outcome::status::{CommitStatus, Light, Topic};
 pub struct PullReport<'a> {
     pub number: i64,
     pub head: &'a str,
+    /// When the head was first seen.
+    pub pushed_at: Timestamp,
     pub branch: Option<&'a str>,
     /// All that the report follows from. There is none while it is not final.
     pub basis: Option<&'a str>,
@@ -49,8 +51,13 @@ impl Store {
     pub async fn report_pull(&self, report: &PullReport<'_>, now: Timestamp) -> Result<(), StoreError> {
         let mut write = self.write().await?;
         let earlier = forget(&mut write, report.number).await?;
-        let insert = query("INSERT INTO pulls VALUES ($1, $2, $3, $4)").bind(report.number).bind(report.head);
-        insert.bind(report.branch).bind(report.basis).execute(&mut *write).await?;
+        let insert = query("INSERT INTO pulls VALUES ($1, $2, $3, $4, $5)").bind(report.number).bind(report.head);
+        insert
+            .bind(report.branch)
+            .bind(report.basis)
+            .bind(report.pushed_at.as_millisecond())
+            .execute(&mut *write)
+            .await?;
         for (topic, status) in report.statuses {
             let insert =
                 query("INSERT INTO pull_statuses VALUES ($1, $2, $3, $4)").bind(report.number).bind(spelling(topic));
@@ -78,18 +85,6 @@ impl Store {
         write.commit().await
     }
 
-    /// The comments that are due, the most urgent first.
-    pub async fn outgoing_comments(&self, now: Timestamp) -> Result<Vec<OutgoingComment>, StoreError> {
-        let sql = "SELECT pull, forge_id, body, attempts FROM comments WHERE body IS NOT NULL AND next_attempt <= $1 \
-                   ORDER BY next_attempt LIMIT 100";
-        let rows: Vec<(i64, Option<i64>, String, i64)> =
-            query_as(sql).bind(now.as_millisecond()).fetch_all(&mut self.read().await?).await?;
-        Ok(rows
-            .into_iter()
-            .map(|(pull, id, body, attempts)| OutgoingComment { pull, id, body, attempts: attempts as u32 })
-            .collect())
-    }
-
     /// If the comment has changed meanwhile, it stays in the outbox.
     pub async fn comment_posted(&self, sent: &OutgoingComment, id: i64) -> Result<(), StoreError> {
         let mut write = self.write().await?;
@@ -114,6 +109,18 @@ impl Store {
         query(sql).execute(&mut *write).await?;
         write.commit().await
     }
+}
+
+pub(super) async fn due_comment(
+    connection: &mut Link,
+    pull: i64,
+    now: Timestamp,
+) -> Result<Option<OutgoingComment>, StoreError> {
+    let sql =
+        "SELECT forge_id, body, attempts FROM comments WHERE pull = $1 AND body IS NOT NULL AND next_attempt <= $2";
+    let row: Option<(Option<i64>, String, i64)> =
+        query_as(sql).bind(pull).bind(now.as_millisecond()).fetch_optional(connection).await?;
+    Ok(row.map(|(id, body, attempts)| OutgoingComment { pull, id, body, attempts: attempts as u32 }))
 }
 
 /// Returns the head that the pull request had.

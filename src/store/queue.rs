@@ -1,7 +1,7 @@
 //! Runs are queued: by a person, by a publication, or when a slot is due.
 
 use jiff::Timestamp;
-use sqlx::{query_as, query_scalar};
+use sqlx::{query, query_as, query_scalar};
 
 use super::bulk::{cells, column};
 use super::{Deployment, Link, Published, Store, StoreError, time};
@@ -101,7 +101,10 @@ pub(super) async fn put_back(write: &mut Link, task: &str) -> Result<(), StoreEr
     let taken: Vec<(i64, i64)> = query_as(sql).bind(task).fetch_all(&mut *write).await?;
     let first = taken.iter().map(|(_, slot)| *slot).min();
     write.write_all("DELETE FROM runs WHERE id IN ({rows})", &[], column(taken.iter().map(|(id, _)| *id))).await?;
+    // Its Notifiers may have been told that one of them was overdue.
+    let sql = "DELETE FROM alerts WHERE task = $1 AND NOT EXISTS (SELECT 1 FROM runs WHERE id = alerts.run)";
+    query(sql).bind(task).execute(&mut *write).await?;
     let sql = "UPDATE tasks SET next_slot = $2 WHERE name = $1 AND next_slot > $2";
-    sqlx::query(sql).bind(task).bind(first).execute(write).await?;
+    query(sql).bind(task).bind(first).execute(write).await?;
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use super::bulk::{cells, column};
-use super::{Link, Store, StoreError, WorkerId, review, standing};
+use super::{Link, Store, StoreError, WorkerId, anomalies, review, standing};
 use crate::definition::spelling;
 use crate::outcome::Run;
 
@@ -29,7 +29,9 @@ impl Store {
             ended.push((run, claimed_in));
         }
         write.write_all("INSERT INTO run_logs {rows}", &[], logs).await?;
-        save(&mut write, ended.iter().map(|(run, _)| run).collect(), now).await?;
+        let runs: Vec<&Run> = ended.iter().map(|(run, _)| run).collect();
+        anomalies::open_for_missed_periods(&mut write, &runs, now).await?;
+        save(&mut write, runs, now).await?;
         standing::count_in(&mut write, &ended, now).await?;
         standing::report(&mut write, now).await?;
         write.commit().await?;

@@ -7,7 +7,7 @@ use sqlx::{AssertSqlSafe, query_as};
 
 use super::bulk::{cells, column};
 use super::overrides::SUSPENDED;
-use super::{Link, Store, StoreError, Write, alerts, outbox, overdue, overrides, review, word};
+use super::{Link, Store, StoreError, Write, alerts, outbox, overdue, overrides, review, sync, word};
 use crate::definition::spelling;
 use crate::outcome::status::{CommitStatus, Standing, Topic};
 use crate::outcome::{Run, Span, State, Verdict};
@@ -56,21 +56,26 @@ pub(super) async fn report(write: &mut Link, now: Timestamp) -> Result<(), Store
         return Ok(());
     };
     // The names of the tasks that stand alike come as one row, since thousands may be waiting for their first run.
+    let (overdue, is_in) = (overdue::sql(), |tasks: &str| format!("CASE WHEN name IN ({tasks}) THEN 1 ELSE 0 END"));
     let sql = format!(
-        "SELECT string_agg(name, '/'), latest_verdict, awaits_first_run, is_overdue, has_failed_period, is_suspended, awaits_review \
-         FROM (SELECT name, latest_verdict, awaits_first_run, CASE WHEN name IN ({overdue}) THEN 1 ELSE 0 END AS is_overdue, \
-           CASE WHEN name IN (SELECT task FROM failed_periods) THEN 1 ELSE 0 END AS has_failed_period, \
-           CASE WHEN name IN ({SUSPENDED}) THEN 1 ELSE 0 END AS is_suspended, \
-           CASE WHEN name IN (SELECT task FROM reviews WHERE deadline IS NOT NULL) THEN 1 ELSE 0 END AS awaits_review FROM tasks WHERE is_draft = 0) AS t \
-         WHERE COALESCE(latest_verdict, '') <> 'passed' OR awaits_first_run + is_overdue + has_failed_period + is_suspended + awaits_review > 0 \
-         GROUP BY 2, 3, 4, 5, 6, 7",
-        overdue = overdue::sql()
+        "SELECT string_agg(name, '/'), latest_verdict, awaits_first_run, is_overdue, has_failed_period, is_suspended, awaits_review, is_damaged \
+         FROM (SELECT name, latest_verdict, awaits_first_run, {} AS is_overdue, {} AS has_failed_period, {} AS is_suspended, \
+           {} AS awaits_review, {} AS is_damaged FROM tasks WHERE is_draft = 0) AS t \
+         WHERE COALESCE(latest_verdict, '') <> 'passed' \
+           OR awaits_first_run + is_overdue + has_failed_period + is_suspended + awaits_review + is_damaged > 0 \
+         GROUP BY 2, 3, 4, 5, 6, 7, 8",
+        is_in(&overdue),
+        is_in("SELECT task FROM failed_periods"),
+        is_in(SUSPENDED),
+        is_in("SELECT task FROM reviews WHERE deadline IS NOT NULL"),
+        is_in(sync::DAMAGED),
     );
-    type Row = (String, Option<String>, i64, i64, i64, i64, i64);
+    type Row = (String, Option<String>, i64, i64, i64, i64, i64, i64);
     let rows: Vec<Row> = query_as(AssertSqlSafe(sql)).bind(overdue::threshold(now)).fetch_all(&mut *write).await?;
     let mut others = Vec::new();
-    for (tasks, verdict, awaits, overdue, failed, suspended, in_review) in rows {
+    for (tasks, verdict, awaits, overdue, failed, suspended, in_review, damaged) in rows {
         let verdict = verdict.map(word).transpose()?;
+        let (verdict, awaits) = if damaged != 0 { (Some(Verdict::Unknown), 0) } else { (verdict, awaits) };
         others.extend(tasks.split('/').map(|task| Standing {
             task: task.to_owned(),
             verdict,
@@ -114,10 +119,12 @@ pub(super) async fn exports(
 }
 
 impl Store {
-    /// Times reviews out, and reports the tasks that have become overdue.
+    /// Times reviews out, and reports the tasks that have become overdue or can't be run.
     pub async fn catch_up_with_clock(&self, now: Timestamp) -> Result<(), StoreError> {
         let mut write = self.write().await?;
         review::expire(&mut write, now).await?;
+        sync::note_damage(&mut write).await?;
+        alerts::note_overdue(&mut write, now).await?;
         report(&mut write, now).await?;
         write.commit().await
     }

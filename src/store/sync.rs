@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::{query, query_as, query_scalar};
 
 use super::bulk::{cells, column};
-use super::{Link, Store, StoreError, outbox, word};
+use super::{Link, Store, StoreError, Write, outbox, standing, word};
 use crate::definition::spelling;
 use crate::outcome::status::{CommitStatus, Light, Topic};
 use crate::plan::drift::{self, Drift};
@@ -24,6 +24,17 @@ pub(super) async fn add(write: &mut Link, found: &[Drift], is_healed: bool) -> R
         "INSERT INTO drift {rows} ON CONFLICT (kind, name, cause, is_healed) DO UPDATE SET reason = excluded.reason";
     let rows = rows.collect();
     write.write_all(sql, &[], rows).await
+}
+
+/// The tasks that are known to be damaged. They are not run, so their last verdict must not stand.
+pub(super) const DAMAGED: &str = "SELECT name FROM drift \
+    WHERE cause = 'damaged' AND is_healed = 0 AND kind NOT IN ('Resource', 'Notifier', 'Template')";
+
+/// A reconciler that has seen no valid commit yet has nothing to hold the store to, and so finds no damage itself.
+pub(super) async fn note_damage(write: &mut Write<'_>) -> Result<(), StoreError> {
+    let deployment = write.deployment().await?;
+    let found = deployment.damaged_tasks.iter().map(|(name, (kind, version))| Drift::of_damage(*kind, name, *version));
+    add(write, &found.collect_vec(), false).await
 }
 
 /// Forgets that these tasks lack a table or column.
@@ -124,6 +135,7 @@ impl Store {
         clear_unhealed(&mut write).await?;
         add(&mut write, found, false).await?;
         report(&mut write, None, now).await?;
+        standing::report(&mut write, now).await?;
         write.commit().await
     }
 

@@ -13,7 +13,7 @@ on_every_engine!(every_listed_table_is_found_by_its_name, keys_are_read_as_decla
 pub fn open(project: &Project) -> (Arc<Datastore>, Limits) {
     let (definitions, _) = local::load(&project.path(""), &Default::default()).unwrap();
     let datastores = Datastores::new(Access { root: DataRoot::Open(project.path("")), ..Access::default() });
-    let limits = Limits { timeout: Duration::from_secs(90), deadline: None, cancel: Default::default() };
+    let limits = Limits::new(Duration::from_secs(90), &Default::default());
     (datastores.get(&definitions.resources()["db"]), limits)
 }
 

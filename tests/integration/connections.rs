@@ -203,7 +203,7 @@ fn sqlite_refuses_a_write_that_the_parser_missed_and_a_misspelt_quoted_name() {
     let resource = r#"{"apiVersion": "", "kind": "Resource", "metadata": {"name": "db"}, "spec": {"type": "sqlite", "path": "db.db"}}"#;
     let resource = Definition::from_json(resource).unwrap().as_resource().unwrap().clone();
     let datastores = Datastores::new(Access { root: DataRoot::Open(project.path("")), ..Access::default() });
-    let limits = Limits { timeout: Duration::from_secs(60), deadline: None, cancel: Default::default() };
+    let limits = Limits::new(Duration::from_secs(60), &Default::default());
     let refusal = block_on(datastores.get(&resource).first_rows("UPDATE log SET n = 1", &limits, 1)).unwrap_err();
     assert!(refusal.to_string().contains("readonly"), "{refusal}");
     assert_eq!(database.count("SELECT COUNT(n) FROM log"), 0);

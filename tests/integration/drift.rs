@@ -101,12 +101,17 @@ fn foreign_and_damaged_versions_are_healed_unless_that_is_turned_off() {
 }
 
 #[test]
-fn a_trigger_does_not_pass_by_leaving_a_damaged_task_out() {
+fn nothing_passes_by_leaving_a_damaged_task_out() {
     let (project, _) = shop(Engine::Sqlite);
     project.define("DataCheck", "other", ORDERS);
     project.commit();
     project.tallyline("apply").exits(0);
+    project.tallyline("trigger").exits(0);
     Database::store_of(&project).execute("UPDATE versions SET hash = 'edited' WHERE name = 'other'");
+    assert_eq!(project.json("tasks").json()["tasks"][1]["verdict"], "unknown");
+    let controller = Controller::start(&project, "serve --no-heal");
+    controller.logs("error: 1 of 2 tasks could not be checked: other");
+    controller.stop();
     for command in ["trigger", "trigger other"] {
         project.tallyline(command).exits(3).says("`other` is damaged in the state store: `tallyline apply` heals it");
     }

@@ -107,6 +107,25 @@ fn every_status_arrives_after_a_rate_limit(brand: Brand) {
     assert!(!forge.state().comments[0].body.contains("no such table"));
 }
 
+/// Writes to GitHub are a second apart, so these would take two minutes.
+#[test]
+fn a_push_and_the_branch_do_not_wait_behind_a_backlog() {
+    let (project, forge, _) = shop(Brand::GitHub);
+    let heads: Vec<String> = (0..40).map(|n| propose(&project, &forge, "999999", &n.to_string(), true)).collect();
+    let _controller = forge.serve(&project, ".");
+    forge.shows(&heads[0], "tallyline/plan", "success");
+    project.edit("orders.yaml", "LE", "GE");
+    let pushed = project.commit();
+    forge.state().pulls[39].head = pushed.clone();
+    forge.shows(&pushed, PREVIEW, "success");
+    assert!(forge.state().comments.iter().any(|comment| comment.pull == 40));
+
+    project.git("checkout -q main");
+    project.write("README.md", "more");
+    forge.shows(&project.commit(), "tallyline/sync", "success");
+    assert!(forge.statuses(&heads[30], "tallyline/validate").is_empty());
+}
+
 macro_rules! on_both_forges {
     ($($name:ident),+ $(,)?) => {$(
         mod $name {

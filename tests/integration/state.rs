@@ -72,6 +72,13 @@ fn a_backup_is_private_and_never_overwrites() {
 }
 
 #[test]
+fn a_store_that_refuses_connections_says_so() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let output = Project::new().tallyline(&format!("tasks --state postgres://a@{closed}/b"));
+    output.exits(3).says(&format!("postgres://{closed}/b")).says("refused");
+}
+
+#[test]
 fn a_store_from_a_newer_release_is_refused_untouched() {
     let project = Project::starter();
     project.tallyline("apply").exits(0);

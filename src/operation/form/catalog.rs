@@ -58,7 +58,7 @@ impl Catalog {
             return Err(format!("the Resource `{}` is disabled", resource.name()));
         }
         let deadline = Some(tokio::time::Instant::now() + 2 * PATIENCE);
-        let limits = Limits { timeout: PATIENCE, deadline, cancel: cancel.clone() };
+        let limits = Limits { deadline, ..Limits::new(PATIENCE, cancel) };
         let datastores = Datastores::new(self.access.clone());
         let datastore = datastores.get(resource);
         let offers = match table {

@@ -11,8 +11,9 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::{Held, InHand};
 use crate::check::{self, Job};
-use crate::datastore::Datastores;
+use crate::datastore::{Activity, Datastores};
 use crate::operation::inputs::job;
 use crate::outcome::Run;
 use crate::store::Claimed;
@@ -29,11 +30,25 @@ impl Executor {
     }
 
     /// Tasks share scans only with those on the same resources, so that a slow datastore holds up no others.
-    pub fn start(&self, Claimed { deployment, runs, given_up }: Claimed, ended: &UnboundedSender<Run>) {
-        given_up.into_iter().for_each(|run| drop(ended.send(run)));
+    pub fn start(
+        &self,
+        Claimed { deployment, runs, given_up }: Claimed,
+        in_hand: &InHand,
+        ended: &UnboundedSender<Run>,
+    ) {
+        let hold = |run: &Run| {
+            let held = Held { resources: run.resources.keys().cloned().collect(), activity: Activity::default() };
+            let asker = held.activity.asker();
+            in_hand.lock().extend(run.id.map(|id| (id, held)));
+            asker
+        };
+        for run in given_up {
+            hold(&run);
+            let _ = ended.send(run);
+        }
         let jobs = runs.into_iter().filter_map(|(run, exports)| {
             let task = &deployment.tasks.get(&run.task)?.task;
-            Some(job(run, task, &deployment.resources, exports))
+            Some(Job { askers: hold(&run), ..job(run, task, &deployment.resources, exports) })
         });
         for jobs in jobs.into_group_map_by(|job| job.run.resources.clone()).into_values() {
             self.running.spawn(execute(jobs, self.datastores.clone(), self.abort.clone(), ended.clone()));

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::execute::Executor;
 use self::ration::Ration;
-use crate::datastore::Datastores;
+use crate::datastore::{Activity, Datastores};
 use crate::outcome::Run;
 use crate::store::{Outlook, Store, StoreError, WorkerId};
 
@@ -37,8 +37,13 @@ pub struct Worker {
     pub outlook: watch::Sender<Option<Outlook>>,
 }
 
-/// The runs that were claimed and are not recorded yet, each with the names of its Resources.
-type InHand = Mutex<HashMap<i64, Vec<String>>>;
+/// The runs that were claimed and are not recorded yet.
+type InHand = Mutex<HashMap<i64, Held>>;
+
+struct Held {
+    resources: Vec<String>,
+    activity: Activity,
+}
 
 impl Worker {
     /// Works until `stop`, or until its lease is lost. A controller outlasts other faults of the store.
@@ -54,7 +59,7 @@ impl Worker {
         let worked = tokio::select! {
             both = async { tokio::try_join!(claiming, self.record_all(&mut unrecorded, &in_hand, stop)) } => both.map(drop),
             lost = lease::keep(&self.store, &self.id) => Err(lost),
-            never = ration::tend(self) => never,
+            never = ration::tend(self, &in_hand) => never,
         };
         executor.abort().await;
         self.datastores.close().await;
@@ -106,9 +111,7 @@ impl Worker {
             let started = Instant::now();
             let claimed = self.store.claim(&self.id, &ration.rooms(self, outlook.place), Timestamp::now()).await?;
             let has_any = !claimed.runs.is_empty() || !claimed.given_up.is_empty();
-            let runs = claimed.runs.iter().map(|(run, _)| run).chain(&claimed.given_up);
-            in_hand.lock().extend(runs.filter_map(|run| Some((run.id?, run.resources.keys().cloned().collect()))));
-            executor.start(claimed, ended);
+            executor.start(claimed, in_hand, ended);
             if has_any {
                 return Ok(Duration::ZERO);
             }

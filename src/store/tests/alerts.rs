@@ -4,6 +4,7 @@ use super::*;
 use crate::definition::spelling;
 use crate::outcome::anomaly::{Act, SignedAct};
 use crate::outcome::mute::{Lifting, Mute, Target};
+use crate::plan::drift::{Override, OverrideAction};
 
 const MINUTE: SignedDuration = SignedDuration::from_mins(1);
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
@@ -146,6 +147,57 @@ async fn many_tasks_that_fail_at_once_each_get_their_anomaly_and_their_notice(ba
     assert!(fixture.store.anomalies(&filter).await.unwrap().is_empty());
 }
 
+async fn an_overdue_task_is_told_of_once_and_recovers_only_by_a_run(backend: Backend) {
+    for has_run in [true, false] {
+        let mut fixture = Fixture::notifying(backend, "notifyOnRecovery: true").await;
+        if has_run {
+            assert_eq!(fixture.sent_for(Outcome::Match).await, "");
+        }
+        let hung = fixture.claim().await;
+        for (minutes, sent) in [(4, ""), (3, "t problem"), (60, ""), (24 * 60, "t reminder")] {
+            fixture.pass(MINUTE * minutes);
+            fixture.store.catch_up_with_clock(fixture.now).await.unwrap();
+            fixture.store.remind(fixture.now).await.unwrap();
+            assert_eq!(fixture.sent_after(MINUTE).await, sent, "{has_run} {minutes}");
+        }
+        fixture.end(hung, Outcome::Match).await;
+        assert_eq!(fixture.sent_after(MINUTE).await, "", "its slots are still owed");
+        assert_eq!(fixture.sent_for(Outcome::Match).await, "t recovered");
+    }
+}
+
+async fn a_suspended_task_is_not_told_of_as_overdue(backend: Backend) {
+    let mut fixture = Fixture::notifying(backend, "").await;
+    fixture.work(Outcome::Match).await;
+    let wanted =
+        Override { action: OverrideAction::Suspend, version: None, by: "a".into(), reason: None, at: fixture.now };
+    fixture.store.override_task("t", &wanted, None, fixture.store.serial().await.unwrap()).await.unwrap();
+    fixture.pass(HOUR);
+    fixture.store.catch_up_with_clock(fixture.now).await.unwrap();
+    assert_eq!(fixture.sent_after(MINUTE).await, "");
+}
+
+async fn periods_that_are_too_far_back_are_an_anomaly_until_a_person_answers(backend: Backend) {
+    let daily = notifying("t", "").replace("every 1m", "'0 6 * * *', runOnPublish: false");
+    for task in [daily.replace("runOn", "period: DAY, runOn"), daily.replace("SELECT 1", "'SELECT ${run.date}'")] {
+        let mut fixture = Fixture::with(backend, &(task + NOTIFIER)).await;
+        fixture.pass(HOUR * 24 * 45);
+        assert_eq!(fixture.sent_for(Outcome::Match).await, "t problem");
+        assert_eq!(fixture.sent_for(Outcome::Match).await, "");
+        let filter = AnomalyFilter { task: None, includes_closed: false, before: None, limit: 9 };
+        let messages = async || {
+            fixture.store.anomalies(&filter).await.unwrap().into_iter().flat_map(|it| it.message).collect::<Vec<_>>()
+        };
+        assert_eq!(
+            messages().await,
+            ["14 periods before the run for 2031-03-15T06:00:00Z went unchecked: `trigger --at` checks one"]
+        );
+        fixture.acknowledge(1).await;
+        assert!(messages().await.is_empty());
+        assert_eq!(fixture.sent_after(HOUR * 24).await, "");
+    }
+}
+
 async fn a_message_whose_sender_died_is_sent_again_before_later_news(backend: Backend) {
     let mut fixture = Fixture::notifying(backend, "notifyOnRecovery: true").await;
     fixture.work(Outcome::Discrepancy).await;
@@ -202,5 +254,8 @@ on_both_backends!(
     an_earlier_period_counts_until_it_is_acknowledged_but_the_latest_always_does,
     a_rerun_of_an_earlier_period_is_no_recovery_from_the_latest,
     an_archived_task_is_not_repeated,
+    an_overdue_task_is_told_of_once_and_recovers_only_by_a_run,
+    a_suspended_task_is_not_told_of_as_overdue,
+    periods_that_are_too_far_back_are_an_anomaly_until_a_person_answers,
     many_tasks_that_fail_at_once_each_get_their_anomaly_and_their_notice,
 );

@@ -28,7 +28,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::definition::Level;
 use crate::definition::load::{Files, Options, load};
-use crate::outcome::status::{Light, Topic};
+use crate::outcome::status::{CommitStatus, Light, Topic};
 use crate::outcome::{CheckResult, Fault, Outcome, Request, Run, RunResult, Trigger};
 use crate::plan::plan;
 
@@ -135,6 +135,10 @@ impl Fixture {
         sqlx::Executor::execute(&mut self.store.read().await.unwrap(), sqlx::AssertSqlSafe(sql)).await.unwrap();
     }
 
+    async fn outgoing(&self) -> Vec<Outgoing> {
+        self.store.next_round(true, self.now).await.unwrap().statuses
+    }
+
     async fn post(&self, status: &Outgoing) {
         let mark = self.store.begin_post(status).await.unwrap().unwrap();
         self.store.posted(status, &mark, self.now).await.unwrap();
@@ -168,7 +172,7 @@ impl Fixture {
 
     /// What `tallyline/results` should say on a commit.
     async fn results(&self, commit: &str) -> Light {
-        let outgoing = self.store.outgoing().await.unwrap();
+        let outgoing = self.outgoing().await;
         outgoing.iter().find(|status| status.commit == commit && status.topic == Topic::Results).unwrap().status.light
     }
 }
@@ -220,6 +224,16 @@ async fn a_task_that_has_become_a_draft_exports_nothing(backend: Backend) {
     assert_eq!(fixture.exports().await.unwrap_err(), "`t` is a draft, so what it exported is stale");
 }
 
+async fn a_damaged_task_is_an_error_though_no_commit_is_held_against_it(backend: Backend) {
+    let mut fixture = Fixture::with(backend, &task("t", "retries: 1")).await;
+    fixture.work(Outcome::Match).await;
+    fixture.execute("UPDATE versions SET hash = 'edited' WHERE name = 't'").await;
+    fixture.store = Store::open(&fixture.store.location).await.unwrap().unwrap();
+    fixture.store.catch_up_with_clock(fixture.now).await.unwrap();
+    assert_eq!(fixture.results("c1").await, Light::Error);
+    assert!(!fixture.store.sync().await.unwrap().is_fine());
+}
+
 async fn each_missed_period_is_run_and_a_clean_tuesday_does_not_clear_monday(backend: Backend) {
     let mut fixture =
         Fixture::with(backend, &task("t", "schedule: '0 6 * * *', period: DAY, runOnPublish: false")).await;
@@ -242,7 +256,7 @@ async fn each_missed_period_is_run_and_a_clean_tuesday_does_not_clear_monday(bac
 
 async fn a_status_that_changes_while_it_is_posted_stays_in_the_outbox(backend: Backend) {
     let fixture = Fixture::with(backend, &task("t", "retries: 1")).await;
-    let sent = fixture.store.outgoing().await.unwrap();
+    let sent = fixture.outgoing().await;
     let mut marks = Vec::new();
     for status in &sent {
         marks.push(fixture.store.begin_post(status).await.unwrap().unwrap());
@@ -251,20 +265,47 @@ async fn a_status_that_changes_while_it_is_posted_stays_in_the_outbox(backend: B
     for (status, mark) in sent.iter().zip(marks) {
         fixture.store.posted(status, &mark, fixture.now).await.unwrap();
     }
-    let left = fixture.store.outgoing().await.unwrap();
+    let left = fixture.outgoing().await;
     assert_eq!(
         left.iter().map(|status| (status.topic, status.status.light)).collect::<Vec<_>>(),
         [(Topic::Results, Light::Success)]
     );
     fixture.post(&left[0]).await;
     fixture.rerun("2031-03-01T00:00:00Z", Outcome::Discrepancy).await;
-    assert_eq!(fixture.store.outgoing().await.unwrap(), [], "a trial changes no status");
+    assert_eq!(fixture.outgoing().await, [], "a trial changes no status");
+}
+
+async fn the_branch_and_then_the_newest_push_go_before_a_backlog(backend: Backend) {
+    let fixture = Fixture::with(backend, &task("t", "retries: 1")).await;
+    // The push is reported amid the others, which are redone before and after it.
+    for (number, age) in [(1, 60), (2, 0), (3, 60)] {
+        let report = PullReport {
+            number,
+            head: &format!("head{number}"),
+            pushed_at: fixture.now - SignedDuration::from_secs(age),
+            branch: None,
+            basis: None,
+            statuses: &[(Topic::Plan, CommitStatus::new(Light::Success, "fine"))],
+            comment: Some("text"),
+            starts_comment: true,
+        };
+        fixture.store.report_pull(&report, fixture.now).await.unwrap();
+    }
+    for wanted in ["c1 c1 head2", "head1", "head3"] {
+        let Round { statuses, comment, .. } = fixture.store.next_round(true, fixture.now).await.unwrap();
+        assert_eq!(statuses.iter().map(|status| &*status.commit).collect::<Vec<_>>().join(" "), wanted);
+        for status in &statuses {
+            fixture.post(status).await;
+        }
+        fixture.store.comment_posted(&comment.unwrap(), 7).await.unwrap();
+    }
+    assert_eq!(fixture.store.next_round(true, fixture.now).await.unwrap().pull, None);
 }
 
 async fn an_hour_of_unchanged_results_posts_nothing(backend: Backend) {
     let mut fixture = Fixture::with(backend, &task("t", "schedule: every 1m")).await;
     fixture.work(Outcome::Match).await;
-    for outgoing in fixture.store.outgoing().await.unwrap() {
+    for outgoing in fixture.outgoing().await {
         fixture.post(&outgoing).await;
     }
     for _ in 0..60 {
@@ -273,7 +314,7 @@ async fn an_hour_of_unchanged_results_posts_nothing(backend: Backend) {
         fixture.work(Outcome::Match).await;
         let serial = fixture.store.serial().await.unwrap();
         fixture.store.note_missing(serial, &[], &Default::default(), fixture.now).await.unwrap();
-        assert_eq!(fixture.store.outgoing().await.unwrap(), []);
+        assert_eq!(fixture.outgoing().await, []);
     }
     assert_eq!(fixture.store.runs(Some("t"), i64::MAX, 100).await.unwrap().len(), 61);
     fixture.pass(SignedDuration::from_mins(1));
@@ -283,6 +324,8 @@ async fn an_hour_of_unchanged_results_posts_nothing(backend: Backend) {
 
 on_both_backends!(
     a_stale_plan_is_refused,
+    the_branch_and_then_the_newest_push_go_before_a_backlog,
+    a_damaged_task_is_an_error_though_no_commit_is_held_against_it,
     a_task_that_has_become_a_draft_exports_nothing,
     a_pass_of_the_old_version_or_on_the_old_database_never_turns_a_new_commit_green,
     a_slot_that_is_five_minutes_past_is_an_error_and_makes_exports_stale,

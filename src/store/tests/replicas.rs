@@ -121,7 +121,7 @@ fn the_shares_add_up_and_the_leader_always_has_one() {
 
 async fn a_status_is_posted_again_after_a_late_or_unnoted_post(backend: Backend) {
     let fixture = Fixture::with(backend, &task("t", "retries: 1")).await;
-    let waiting = async || fixture.store.outgoing().await.unwrap().into_iter().find(|it| it.topic == Topic::Results);
+    let waiting = async || fixture.outgoing().await.into_iter().find(|it| it.topic == Topic::Results);
     let pending = waiting().await.unwrap();
     let frozen = fixture.store.begin_post(&pending).await.unwrap().unwrap();
     fixture.work(Outcome::Discrepancy).await;
@@ -156,10 +156,13 @@ async fn a_run_that_nobody_executes_is_late_and_then_overdue(backend: Backend) {
     };
     let (fine, stale) = ((0, String::new(), Condition::Passed), (301, "t".to_owned(), Condition::Overdue));
     assert_eq!(seen().await, fine);
-    store.note_stuck(worker, &["t"]).await.unwrap();
-    assert_eq!(seen().await, stale);
-    store.note_stuck(worker, &[]).await.unwrap();
-    assert_eq!(seen().await, fine);
+    // The first time it is freed within its five minutes, and the second time after them.
+    for (freed_at, condition) in [(*now - SECOND * 2, Condition::Passed), (*now, Condition::Overdue)] {
+        store.note_stuck(worker, &[2].into(), *now).await.unwrap();
+        assert_eq!(seen().await, stale);
+        store.note_stuck(worker, &[].into(), freed_at).await.unwrap();
+        assert_eq!(seen().await, (0, String::new(), condition));
+    }
     fixture.lapse(worker).await;
     assert_eq!(seen().await, stale);
 }

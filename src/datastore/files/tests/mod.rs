@@ -38,7 +38,7 @@ fn folder() -> Fixture {
     Fixture {
         access: Access { root: DataRoot::Open(folder.path().to_owned()), ..Access::default() },
         spec: json!({"type": "files", "path": "data"}),
-        limits: Limits { timeout: Duration::from_secs(20), deadline: None, cancel: CancellationToken::new() },
+        limits: Limits::new(Duration::from_secs(20), &CancellationToken::new()),
         folder,
     }
 }

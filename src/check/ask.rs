@@ -36,6 +36,8 @@ pub enum Wanted {
     Columns(Vec<usize>),
     RowCount,
     AnyRow,
+    /// No value: only that the engine can plan the query.
+    Plan,
 }
 
 impl Ask {
@@ -67,6 +69,9 @@ impl Ask {
             Wanted::OnlyRow => only_row(datastore, sql, limits).await,
             Wanted::Columns(columns) => only_row(datastore, sql, limits).await.map(|row| pick(&row, columns)),
             Wanted::AnyRow => Ok(vec![Value::Boolean(!datastore.first_rows(sql, limits, 1).await?.rows.is_empty())]),
+            Wanted::Plan => {
+                datastore.first_rows(&datastore.dialect().explain(sql), limits, usize::MAX).await.map(|_| Vec::new())
+            }
             Wanted::RowCount if let Some(counting) = datastore.dialect().count_rows(sql) => {
                 only_row(datastore, &counting, limits).await
             }
@@ -82,7 +87,7 @@ impl Ask {
     }
 }
 
-pub async fn only_row(datastore: &Datastore, sql: &str, limits: &Limits) -> Answer {
+async fn only_row(datastore: &Datastore, sql: &str, limits: &Limits) -> Answer {
     let rows = datastore.first_rows(sql, limits, 2).await?.rows;
     let not_one = |_| {
         DatastoreError::Query("the aggregation must aggregate the rows to one value, as `SUM(total)` does".to_owned())

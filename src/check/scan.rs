@@ -7,7 +7,7 @@ use itertools::Itertools;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::ask::{Answer, Ask, only_row, pick};
+use super::ask::{Answer, Ask, Wanted, pick};
 use crate::datastore::{Askers, DatastoreError, Limits};
 use crate::outcome::Sent;
 use crate::sql::Dialect;
@@ -27,7 +27,7 @@ struct Waiting {
     reply: oneshot::Sender<Option<Answer>>,
 }
 
-/// A ticket, and the future that does the scans.
+/// A ticket, and the future that does the scans. Its questions must all be for values, or all for plans.
 pub fn share() -> (Ticket, impl Future<Output = ()>) {
     let (sender, mut receiver) = mpsc::unbounded_channel::<Waiting>();
     let scans = async move {
@@ -99,7 +99,8 @@ async fn scan(group: Vec<Waiting>) {
 
     let measures: Vec<&Measure> = group.iter().flat_map(|waiting| &waiting.ask.measures).collect();
     let fused = fuse(&measures, datastore.dialect());
-    let row = only_row(&datastore, &fused.sql, &limits).await;
+    let wanted = if matches!(first.ask.wanted, Wanted::Plan) { Wanted::Plan } else { Wanted::OnlyRow };
+    let row = Ask::alone(&datastore, fused.sql, wanted).answer(&limits).await;
     let mut columns = fused.columns.into_iter();
     for Waiting { ask, reply, .. } in group {
         let answer = match &row {

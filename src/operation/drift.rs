@@ -4,20 +4,21 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use itertools::Itertools;
-use jiff::Timestamp;
 use regex::Regex;
 use tokio_util::sync::CancellationToken;
 
 use super::Error;
 use super::deploy::{Desired, Target};
-use super::inputs::{job, stand_in_for_unknown_values};
-use crate::check::{self, Job};
-use crate::datastore::{Access, DataRoot, Datastores};
+use super::inputs::planning_job;
+use crate::check;
+use crate::datastore::{Access, DataRoot, Datastores, Typed};
 use crate::definition::{Definition, Resources, Task, Used};
-use crate::outcome::{Request, Run, Trigger};
 use crate::plan::Deployed;
 use crate::plan::drift::{self, Cause, Drift, Findings, Unchecked};
 use crate::store::{Deployment, Store};
+
+/// More would share more plans, and raise a controller's peak of memory.
+const TASKS_BESIDE_RUNS: usize = 250;
 
 /// How our catalogs, PostgreSQL, SQLite, MySQL, Trino and a folder of files say that a name is unknown.
 static UNKNOWN_NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -48,25 +49,35 @@ pub async fn find(
     target.check_store(store).await?;
     let (mut drift, deployment) = (against(&store.deployed().await?), store.deployment().await?);
     let root = target.data_root.clone().or(deployment.data_root.clone()).map_or(DataRoot::None, DataRoot::Confined);
-    let datastores = Datastores::new(Access { root, ..access });
-    let in_datastores = missing_names(&deployment, &datastores, cancel).await;
+    let datastores = Datastores::new(Access { root, typed: Typed::ByTheStart, ..access });
+    let in_datastores = plan_queries(&deployment, &datastores, usize::MAX, cancel).await;
     datastores.close().await;
     drift.extend(in_datastores.drift);
     if cancel.is_cancelled() { Err(Error::Interrupted) } else { Ok(Findings { drift, ..in_datastores }) }
 }
 
-/// Has the datastores plan the active tasks' queries, on one connection each. Nothing is scanned.
+/// Has the datastores plan the active tasks' queries beside the runs, on one connection each. Nothing is scanned.
 pub async fn missing_names(deployment: &Deployment, datastores: &Datastores, cancel: &CancellationToken) -> Findings {
-    let (datastores, resources) = (datastores.for_planning(), &deployment.resources);
+    plan_queries(deployment, &datastores.for_planning(), TASKS_BESIDE_RUNS, cancel).await
+}
+
+async fn plan_queries(
+    deployment: &Deployment,
+    datastores: &Datastores,
+    tasks_at_once: usize,
+    cancel: &CancellationToken,
+) -> Findings {
+    let resources = &deployment.resources;
     let tasks = deployment.tasks.values().map(|published| &published.task);
-    // One task at a time on each, so that neither memory nor a slow datastore adds up.
+    // Each datastore goes at its own pace.
     let groups =
         tasks.filter(|task| should_have_its_tables(task, resources)).into_group_map_by(|task| task.resource_names());
     let tries = groups.into_values().map(async |tasks| {
         let mut faulty = Vec::new();
-        for task in tasks {
-            let faults = check::try_queries(&planning_job(task, resources), &datastores, cancel).await;
-            faulty.extend((!faults.is_empty()).then_some((task, faults)));
+        for tasks in tasks.chunks(tasks_at_once) {
+            let jobs = tasks.iter().map(|task| planning_job(task, resources, &BTreeMap::new())).collect_vec();
+            let faults = check::try_queries(&jobs, datastores, cancel).await;
+            faulty.extend(tasks.iter().copied().zip(faults).filter(|(_, faults)| !faults.is_empty()));
         }
         faulty
     });
@@ -98,14 +109,6 @@ fn should_have_its_tables(task: &Task, resources: &Resources) -> bool {
             Used::Table { name, .. } => !name.contains("${"),
             _ => true,
         })
-}
-
-/// NULL stands in for each value that only a run would know.
-fn planning_job(task: &Arc<Task>, resources: &Arc<Resources>) -> Job {
-    let run = Run::new(task, Request::new(Trigger::Manual, Timestamp::now()));
-    let mut job = job(run, task, resources, BTreeMap::new());
-    stand_in_for_unknown_values(&mut job);
-    job
 }
 
 fn unknown_name(message: &str) -> Option<&str> {

@@ -132,9 +132,11 @@ pub fn job(run: Run, task: &Arc<Task>, resources: &Arc<Resources>, exports: BTre
     Job { run, task: task.clone(), resources: resources.clone(), scope, results_file: None, askers: Default::default() }
 }
 
-/// A query can be planned with NULL in place of a value that only a run would know.
-pub(super) fn stand_in_for_unknown_values(job: &mut Job) {
-    for reference in job.task.references(&job.resources) {
+/// A job whose queries are only to be planned. NULL stands in for each value that only a run would know.
+pub(super) fn planning_job(task: &Arc<Task>, resources: &Arc<Resources>, overrides: &BTreeMap<String, String>) -> Job {
+    let request = Request { overrides: overrides.clone(), ..Request::new(Trigger::Manual, Timestamp::now()) };
+    let mut job = job(Run::new(task, request), task, resources, BTreeMap::new());
+    for reference in task.references(resources) {
         match reference.origin {
             Origin::Own(name) => drop(job.scope.own.entry(name).or_insert(Value::Null)),
             Origin::Exported { task, name } => {
@@ -144,4 +146,5 @@ pub(super) fn stand_in_for_unknown_values(job: &mut Job) {
             _ => {}
         }
     }
+    job
 }

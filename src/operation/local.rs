@@ -1,21 +1,17 @@
 //! Loads and validates a folder, with no state.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use futures::future::join_all;
 use itertools::Itertools;
-use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::inputs::{Inputs, job, stand_in_for_unknown_values};
+use super::inputs::{Inputs, planning_job};
 use super::{Error, Validation, valid};
 use crate::check;
 use crate::datastore::{Access, DataRoot, Datastores, Typed};
 use crate::definition::load::{self, Definitions};
 use crate::definition::{Family, Key, Task};
-use crate::outcome::{Request, Run, Trigger};
 use crate::source::{Watch, folder, watch_definitions};
 
 /// Valid definitions from a folder, and the warnings about them.
@@ -57,19 +53,16 @@ pub async fn try_live(
     let datastores = Datastores::new(Access { typed: Typed::ByTheStart, ..access });
     let resources = Arc::new(definitions.resources().clone());
     let is_enabled = |task: &&Arc<Task>| task.resource_names().into_iter().all(|name| resources[name].spec.enabled);
-    let tries = definitions.tasks().filter(is_enabled).map(async |task| {
-        let request =
-            Request { overrides: inputs.variables.clone(), ..Request::new(Trigger::Manual, Timestamp::now()) };
-        let mut job = job(Run::new(task, request), task, &resources, BTreeMap::new());
-        stand_in_for_unknown_values(&mut job);
-        let key = Key::new(Family::Task, task.name());
-        let faults = check::try_queries(&job, &datastores, cancel).await;
-        let shown = |message| {
-            if quotes_engines { message } else { "the datastore refused this: `--publish-values` shows why".to_owned() }
-        };
-        faults.into_iter().map(|(at, message)| definitions.error_at(&key, &at, shown(message))).collect::<Vec<_>>()
-    });
-    let found = join_all(tries).await.concat();
+    let jobs = definitions.tasks().filter(is_enabled).map(|task| planning_job(task, &resources, &inputs.variables));
+    let jobs = jobs.collect_vec();
+    let shown = |message| {
+        if quotes_engines { message } else { "the datastore refused this: `--publish-values` shows why".to_owned() }
+    };
+    let mut found = Vec::new();
+    for (job, faults) in jobs.iter().zip(check::try_queries(&jobs, &datastores, cancel).await) {
+        let key = Key::new(Family::Task, job.task.name());
+        found.extend(faults.into_iter().map(|(at, message)| definitions.error_at(&key, &at, shown(message))));
+    }
     datastores.close().await;
     let is_valid = found.is_empty();
     validation.diagnostics = validation.diagnostics.into_iter().chain(found).sorted().dedup().collect();

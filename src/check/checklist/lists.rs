@@ -18,7 +18,6 @@ use super::settle::{MOST_KEPT_BYTES, MOST_TIME_OUTS, Settling, Tally};
 use super::shelves::Shelves;
 use super::{Compared, is_reviewed, is_stored, item, stored_line, summary, write_results};
 use crate::check::ask::{Ask, Wanted};
-use crate::check::live::explain;
 use crate::check::prepared::{Context, Obstacle};
 use crate::datastore::{DatastoreError, ListQuery, stream_lists};
 use crate::definition::{Checklist, Duplicates, Engine, Lists, MOST_HELD_ROWS};
@@ -116,8 +115,8 @@ pub async fn try_queries(task: &Checklist, lists: &Lists, context: &Context<'_>)
     let mut obstacles = Vec::new();
     for (side, (at, _)) in plan.sides.into_iter().zip(lists.sides()) {
         let Some((datastore, sql)) = side.query else { continue };
-        obstacles
-            .extend(explain(&Ask { at: at.to_owned(), ..Ask::alone(&datastore, sql, Wanted::AnyRow) }, context).await);
+        let planned = Ask::alone(&datastore, sql, Wanted::Plan).answer(&context.limits).await;
+        obstacles.extend(planned.err().map(|error| Obstacle::of(at, &error)));
     }
     obstacles
 }

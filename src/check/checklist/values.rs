@@ -11,7 +11,6 @@ use tokio::sync::Semaphore;
 use super::rule::{Mismatch, Rule};
 use super::{Compared, fingerprint, stored_line, write_results};
 use crate::check::ask::{Ask, Wanted};
-use crate::check::live::explain;
 use crate::check::prepared::{Context, Obstacle};
 use crate::definition::{Checklist, Comparison, Level, MOST_HELD_BYTES, Operand, spelling};
 use crate::outcome::{
@@ -93,7 +92,10 @@ pub async fn try_queries(task: &Checklist, context: &Context<'_>) -> Vec<Obstacl
     for (index, check) in task.checks.iter().enumerate() {
         for (key, operand) in check.operands() {
             let obstacle = match ask(operand, context) {
-                Some(Ok(ask)) => explain(&ask, context).await,
+                Some(Ok(ask)) => {
+                    let planned = Ask { wanted: Wanted::Plan, ..ask }.answer(&context.limits).await;
+                    planned.err().map(|error| Obstacle::of("", &error))
+                }
                 other => other.and_then(Result::err),
             };
             obstacles

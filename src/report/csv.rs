@@ -1,16 +1,45 @@
 //! CSV that is safe to open in a spreadsheet.
 
 use std::borrow::Cow;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
 use crate::value::{Value, parse_number};
 
+/// Lines are written to their file in pieces of about this size.
+const PIECE_BYTES: usize = 64 << 10;
+
+/// Lines that are not in a file yet.
+pub struct Lines(csv::Writer<Vec<u8>>);
+
+impl Default for Lines {
+    fn default() -> Self {
+        Self(csv::WriterBuilder::new().flexible(true).from_writer(Vec::new()))
+    }
+}
+
+impl Lines {
+    pub fn push(&mut self, row: &[Value]) {
+        // Writing to memory can't fail.
+        row.iter().for_each(|value| drop(self.0.write_field(cell(value).as_bytes())));
+        let _ = self.0.write_record(None::<&[u8]>);
+    }
+
+    pub fn are_many(&self) -> bool {
+        self.0.get_ref().len() >= PIECE_BYTES
+    }
+
+    fn take(&mut self) -> Vec<u8> {
+        std::mem::take(self).0.into_inner().unwrap_or_default()
+    }
+}
+
 /// The file appears only when it is complete, so half a list of failing rows can't pass for the whole.
 pub struct CsvFile {
-    writer: csv::Writer<NamedTempFile>,
+    file: NamedTempFile,
+    unwritten: Lines,
     path: PathBuf,
 }
 
@@ -19,17 +48,27 @@ impl CsvFile {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder)?;
         let file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-        Ok(Self { writer: csv::WriterBuilder::new().buffer_capacity(1 << 16).from_writer(file), path: path.to_owned() })
+        Ok(Self { file, unwritten: Lines::default(), path: path.to_owned() })
     }
 
     pub fn write(&mut self, row: &[Value]) -> io::Result<()> {
-        row.iter().try_for_each(|value| self.writer.write_field(cell(value).as_bytes()))?;
-        Ok(self.writer.write_record(None::<&[u8]>)?)
+        self.unwritten.push(row);
+        if self.unwritten.are_many() { self.flush() } else { Ok(()) }
     }
 
-    pub fn finish(self) -> io::Result<()> {
-        let file = self.writer.into_inner().map_err(|error| error.into_error())?;
-        file.persist(&self.path).map(drop).map_err(|error| error.error)
+    /// Moves lines here that another thread has spelt.
+    pub fn append(&mut self, lines: &mut Lines) -> io::Result<()> {
+        self.flush()?;
+        self.file.write_all(&lines.take())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.write_all(&self.unwritten.take())
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        self.flush()?;
+        self.file.persist(&self.path).map(drop).map_err(|error| error.error)
     }
 }
 
@@ -41,12 +80,9 @@ pub fn write_whole(path: &Path, rows: &[Vec<Value>]) -> io::Result<()> {
 
 /// Stored rows, for a download.
 pub fn whole(rows: &[Vec<serde_json::Value>]) -> Vec<u8> {
-    let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
-    for row in rows {
-        // Writing to memory can't fail.
-        let _ = writer.write_record(row.iter().map(|json| cell(&Value::from_json(json)).into_owned()));
-    }
-    writer.into_inner().unwrap_or_default()
+    let mut lines = Lines::default();
+    rows.iter().for_each(|row| lines.push(&row.iter().map(Value::from_json).collect::<Vec<_>>()));
+    lines.take()
 }
 
 /// Text that a spreadsheet would take for a formula gets an apostrophe, which makes it text.

@@ -50,7 +50,7 @@ pub fn align(
             0 if left_rest + right_rest == 0 => return Ok(Aligned { shelves, rows }),
             0 => (left_rest, right_rest),
             both if rows < whole_rows => (both, both),
-            both => match (0..both).take_while(|ahead| left.key(*ahead) == right.key(*ahead)).count() {
+            both => match left.keys.common_run(left.at, &right.keys, right.at, both) {
                 0 => find_step(&left, &right, stride * REACH).unwrap_or_else(|| {
                     let skipped = both.min(stride);
                     stride = (stride * 4).min(1 << 16);

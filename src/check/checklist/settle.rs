@@ -23,7 +23,7 @@ use crate::datastore::DatastoreError;
 use crate::datastore::batch::Cell;
 use crate::datastore::cores;
 use crate::outcome::{FindingKind, Outcome, RowCounts};
-use crate::report::csv::CsvFile;
+use crate::report::csv::{CsvFile, Lines};
 
 /// A script that hangs on every row would otherwise take a second for each.
 pub const MOST_TIME_OUTS: u32 = 5;
@@ -77,6 +77,8 @@ struct Settler<'a> {
     job: &'a Settling<'a>,
     testers: Vec<Tester<'a>>,
     mismatches: Vec<(usize, Mismatch)>,
+    /// For the results file, which is locked only once for many of them.
+    lines: Lines,
     tally: Tally,
 }
 
@@ -111,7 +113,7 @@ impl<'a> Settler<'a> {
     fn new(job: &'a Settling<'a>) -> Self {
         let testers = job.plan.rules.iter().map(|rule| rule.tester()).collect();
         let tally = Tally { by_rule: vec![RuleTally::default(); job.plan.rules.len()], ..Tally::default() };
-        Self { job, testers, mismatches: Vec::new(), tally }
+        Self { job, testers, mismatches: Vec::new(), lines: Lines::default(), tally }
     }
 
     fn settle(mut self, shelves: impl Iterator<Item = usize>) -> Result<Tally, ListError> {
@@ -159,7 +161,7 @@ impl<'a> Settler<'a> {
             arena.clear();
             by_key.clear();
         }
-        Ok(self.tally)
+        self.write_lines().map(|()| self.tally)
     }
 
     fn go_on(&self) -> Result<(), ListError> {
@@ -203,12 +205,15 @@ impl<'a> Settler<'a> {
                 self.tally.cut(self.job);
             }
         }
-        if let Some(file) = file {
-            let line = item.line(plan);
-            file.lock().write(&line).map_err(ListError::ResultsFile)?;
+        if file.is_some() {
+            self.lines.push(&item.line(plan));
         }
         self.mismatches.clear();
-        Ok(())
+        if self.lines.are_many() { self.write_lines() } else { Ok(()) }
+    }
+
+    fn write_lines(&mut self) -> Result<(), ListError> {
+        self.job.file.map_or(Ok(()), |file| file.lock().append(&mut self.lines)).map_err(ListError::ResultsFile)
     }
 }
 

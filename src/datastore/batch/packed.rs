@@ -268,6 +268,18 @@ impl Packed {
         &self.cells.0[self.bounds[first]..self.bounds[first + count]]
     }
 
+    /// How many entries from `first` on, up to `most`, equal those of `other` from `other_first` on. All entries must
+    /// have the same number of cells, so that equal bytes are equal entries.
+    pub fn common_run(&self, first: usize, other: &Self, other_first: usize, most: usize) -> usize {
+        let mut run = 0;
+        for step in [64, 1] {
+            while run + step <= most && self.entries(first + run, step) == other.entries(other_first + run, step) {
+                run += step;
+            }
+        }
+        run
+    }
+
     /// An entry that is one cell.
     #[inline]
     pub fn cell(&self, row: usize) -> Cell<'_> {

@@ -30,6 +30,8 @@ pub struct Column {
     pub has_few_values: bool,
     /// For a file's column that is text because of some cells: which, and what to do about them.
     pub why_text: Option<String>,
+    /// For a column of a text file that is read as a type: the name under which a query gets its cells as written.
+    pub as_written: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,7 +58,7 @@ impl Table {
 
 impl Column {
     pub fn new(name: String, type_name: String, kind: ColumnKind) -> Self {
-        Self { name, type_name, kind, compares_exactly: false, has_few_values: false, why_text: None }
+        Self { name, type_name, kind, compares_exactly: false, has_few_values: false, why_text: None, as_written: None }
     }
 }
 

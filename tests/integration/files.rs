@@ -48,6 +48,21 @@ fn every_rule_counts_the_rows_that_break_it() {
 }
 
 #[test]
+fn a_pattern_and_a_length_see_a_cell_as_it_was_written() {
+    let checks = "
+- {name: day, type: PATTERN, column: day, pattern: '^[0-9]{4}-[0-9]{2}-[0-9]{2}$'}
+- {name: code, type: PATTERN, column: code, pattern: '^[0-9]{6}$'}
+- {name: length, type: LENGTH, column: code, minValue: 6}";
+    let project = project(&[("t.csv", "Day,code\n2031-07-09,123456\n13/07/2031,1E5\n2031-07-10,  \n")]);
+    let run = rules(&project, "t", checks).exits(1).gives(&[
+        "day discrepancy 1",
+        "code discrepancy 1",
+        "length discrepancy 1",
+    ]);
+    assert!(run.stdout.contains("13/07/2031") && !run.stdout.contains("tallyline_written"), "{}", run.stdout);
+}
+
+#[test]
 fn a_stray_word_spoils_only_the_checks_that_need_a_number() {
     let checks = "
 - {name: most, type: METRIC, aggregation: MAX(n), compareType: LE, expected: 9}

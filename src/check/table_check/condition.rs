@@ -22,6 +22,8 @@ pub struct Test {
     pub reads_only_its_row: bool,
     /// A column with so few distinct values that the test is best made once for each.
     pub few_values_in: Option<String>,
+    /// The column whose spelling is tested, which the failing rows then show.
+    pub spelling_of: Option<String>,
 }
 
 pub struct Conditions<'a> {
@@ -43,7 +45,23 @@ impl Conditions<'_> {
 
     fn about(&self, column: &Column, breach: String, description: &str) -> Test {
         let description = format!("`{}` {description}", column.name);
-        Test { breach, scope: Some(self.quote(column)), description, reads_only_its_row: true, few_values_in: None }
+        Test {
+            breach,
+            scope: Some(self.quote(column)),
+            description,
+            reads_only_its_row: true,
+            few_values_in: None,
+            spelling_of: None,
+        }
+    }
+
+    /// A file's `13/07/2031` is a date, whose text would else be `2031-07-13`.
+    fn spelling(&self, column: &Column) -> String {
+        self.readable(column, &self.dialect.quote(column.as_written.as_ref().unwrap_or(&column.name)))
+    }
+
+    fn about_spelling(&self, column: &Column, breach: String, description: &str) -> Test {
+        Test { spelling_of: Some(column.name.clone()), ..self.about(column, breach, description) }
     }
 
     /// For a test that is costly enough to make once for each distinct value.
@@ -62,6 +80,7 @@ impl Conditions<'_> {
             description: format!("`{}` is not true", sql.split_whitespace().join(" ")),
             reads_only_its_row: is_plain_condition(sql, self.dialect),
             few_values_in: None,
+            spelling_of: None,
         }
     }
 
@@ -77,9 +96,14 @@ impl Conditions<'_> {
 
     pub fn length(&self, column: &Column, bounds: [Option<Value>; 2]) -> Result<Test, Obstacle> {
         let values = self.literals(column, bounds.iter().flatten(), ValueType::Number)?;
-        let text = self.readable(column, &self.quote(column));
-        let length = Comparable { column: self.dialect.length(&text), may_be_unreadable: false, values };
-        Ok(self.about(column, self.outside(column, &length, &bounds), &format!("has a length {}", beyond(&bounds))))
+        // A cell of spaces is written, and yet NULL.
+        let may_be_unreadable = column.as_written.is_some();
+        let length = Comparable { column: self.dialect.length(&self.spelling(column)), may_be_unreadable, values };
+        Ok(self.about_spelling(
+            column,
+            self.outside(column, &length, &bounds),
+            &format!("has a length {}", beyond(&bounds)),
+        ))
     }
 
     pub fn accepted(&self, column: &Column, values: &[Value]) -> Result<Test, Obstacle> {
@@ -100,9 +124,8 @@ impl Conditions<'_> {
         let spelt = Pattern::parse(pattern).and_then(|pattern| pattern.for_dialect(self.dialect));
         let spelt = spelt.map_err(|error| Obstacle::error(format!("{}/pattern", self.at), error))?;
         let name = self.quote(column);
-        let breach =
-            format!("{name} IS NOT NULL AND NOT ({})", self.dialect.matches(&self.readable(column, &name), &spelt));
-        Ok(self.per_value(column, self.about(column, breach, &format!("does not match {pattern}"))))
+        let breach = format!("{name} IS NOT NULL AND NOT ({})", self.dialect.matches(&self.spelling(column), &spelt));
+        Ok(self.per_value(column, self.about_spelling(column, breach, &format!("does not match {pattern}"))))
     }
 
     pub fn references(

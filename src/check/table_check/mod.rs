@@ -129,6 +129,7 @@ impl Planner<'_> {
     fn row_test(&self, test: Test) -> Plan {
         let rows = self.rows_where(&test.breach);
         let scope = scope_counts(test.scope.iter());
+        let shown = self.shown_columns(test.spelling_of.as_deref());
         let asks = if test.reads_only_its_row {
             let broken = Aggregate { few_values_in: test.few_values_in, ..Aggregate::count_where(test.breach) };
             vec![self.counts([vec![broken], scope].concat())]
@@ -138,7 +139,18 @@ impl Planner<'_> {
                 self.counts(scope),
             ]
         };
-        self.row_rule(asks, test.description, format!("SELECT * FROM {rows}"))
+        self.row_rule(asks, test.description, format!("SELECT {shown} FROM {rows}"))
+    }
+
+    fn shown_columns(&self, spelling_of: Option<&str>) -> String {
+        let dialect = self.datastore.dialect();
+        let tested = self.table.columns.iter().find(|column| Some(&*column.name) == spelling_of);
+        let Some(Column { name: tested, as_written: Some(written), .. }) = tested else { return "*".to_owned() };
+        let show = |Column { name, .. }: &Column| match dialect.quote(name) {
+            quoted if name == tested => format!("{} AS {quoted}", dialect.quote(written)),
+            quoted => quoted,
+        };
+        self.table.columns.iter().map(show).join(", ")
     }
 
     fn row_rule(&self, asks: Vec<Ask>, breach: String, wrong_rows: String) -> Plan {

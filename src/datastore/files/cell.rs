@@ -10,6 +10,7 @@ use datafusion::arrow::util::display::array_value_to_string;
 use jiff::SignedDuration;
 use jiff::civil::{Date, date};
 use jiff::tz::TimeZone;
+use serde_json::Value as Json;
 
 use crate::datastore::Row;
 use crate::datastore::batch::{Cells, Packed};
@@ -75,7 +76,28 @@ pub fn cell_value(array: &dyn Array, row: usize, zone: &TimeZone) -> Value {
             let key = cell_value(dictionary.keys(), row, zone).as_count();
             key.map_or(Value::Null, |key| cell_value(dictionary.values(), key as usize, zone))
         }
+        nested if nested.is_nested() => {
+            as_json(array, row, zone).map_or_else(as_text, |json| Value::Text(json.to_string()))
+        }
         _ => as_text(),
+    }
+}
+
+/// Arrow's own text for lists and structs is the same for `["a, b"]` and `["a", "b"]`.
+fn as_json(array: &dyn Array, row: usize, zone: &TimeZone) -> Option<Json> {
+    let list = |items: &dyn Array| (0..items.len()).map(|at| as_json(items, at, zone)).collect();
+    match array.data_type() {
+        _ if array.is_null(row) => Some(Json::Null),
+        DataType::List(_) => list(&array.as_list::<i32>().value(row)),
+        DataType::LargeList(_) => list(&array.as_list::<i64>().value(row)),
+        DataType::FixedSizeList(..) => list(&array.as_fixed_size_list().value(row)),
+        DataType::Map(..) => list(&array.as_map().value(row)),
+        DataType::Struct(fields) => {
+            let parts = fields.iter().zip(array.as_struct().columns());
+            parts.map(|(field, part)| Some((field.name().clone(), as_json(part, row, zone)?))).collect()
+        }
+        nested if nested.is_nested() => None,
+        _ => Some(cell_value(array, row, zone).to_json()),
     }
 }
 

@@ -53,6 +53,8 @@ pub enum Cause {
     Ambiguity,
     /// Its decimal mark may be a comma, so whoever read its `1.000` as a number could be wrong.
     DecimalMark,
+    /// A cell is a formula that gave no value, or is not of the declared type. The column can be shown, and no more.
+    Broken,
 }
 
 /// Some rows of the columns that were asked for.
@@ -65,7 +67,8 @@ pub trait Reader: Send + Sync {
     /// Into how many parts the rows are best split, up to `most`.
     fn parts(&self, most: usize) -> usize;
 
-    /// The rows of one of `parts` parts, in the files' order.
+    /// The rows of one of `parts` parts, in the files' order. Past its last column, a table of text has each column
+    /// again, as it was written.
     fn read(self: Arc<Self>, columns: Vec<usize>, part: usize, parts: usize) -> BoxStream<'static, Result<Block>>;
 }
 
@@ -133,8 +136,21 @@ pub fn zone_name(zone: &TimeZone) -> Arc<str> {
     zone.iana_name().map_or_else(|| spell(offset()).into(), Into::into)
 }
 
+impl Dataset {
+    /// The name by which a query gets a column's cells as they were written, if it would else get them read as a type.
+    pub fn as_written(&self, column: usize) -> Option<String> {
+        let is_typed = self.is_text && !matches!(self.columns[column].data_type, DataType::Utf8View | DataType::Null);
+        is_typed.then(|| format!("tallyline_written_{column}"))
+    }
+
+    pub fn describe(&self) -> Vec<Column> {
+        let columns = self.columns.iter().enumerate();
+        columns.map(|(index, column)| Column { as_written: self.as_written(index), ..column.describe() }).collect()
+    }
+}
+
 impl DataColumn {
-    pub fn describe(&self) -> Column {
+    fn describe(&self) -> Column {
         let (type_name, kind) = match &self.data_type {
             DataType::Boolean => ("BOOLEAN", ColumnKind::Boolean),
             DataType::Float32 => ("REAL", ColumnKind::Float32),

@@ -14,6 +14,13 @@ pub enum FileError {
     Outside(String),
     #[error("no file matches `{0}`")]
     NoMatch(String),
+    #[error("`{0}` is a folder: to read its files as one table, write `{0}/*`")]
+    Folder(String),
+    #[error(
+        "`pick: LATEST` goes by name, and the date `{0}` doesn't start with its year: name the file by the run's date \
+         instead, as in `${{run.date:%d-%m-%Y}}`"
+    )]
+    NoLatest(String),
     /// `Access` refuses the file, in its own words.
     #[error("{0}")]
     Refused(String),
@@ -45,6 +52,11 @@ pub enum Flaw {
     Encoding,
     #[error("a quote opens here and is not closed at the end of a cell")]
     OpenQuote,
+    #[error(
+        "a quote opens here and seems to take in whole rows: correct it, or if they are one cell, set `delimiter` \
+         under the resource's `tables`"
+    )]
+    SwallowedRows,
     #[error("the row that starts here never ends: look for a quote that is not closed")]
     Endless,
     #[error(
@@ -64,6 +76,8 @@ pub enum Flaw {
     NoHeader(String),
     #[error("the last row, {0}, looks like totals: set `totalRows` to `SKIP` or `KEEP` under the resource's `tables`")]
     Totals(String),
+    #[error("this is a JSON list, and JSON Lines has an object on each line: `jq -c '.[]'` makes that of it")]
+    JsonList,
     #[error("this is not one JSON object: {0}")]
     Json(String),
 }

@@ -7,8 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use super::error::{FileError, FlawAt, Result};
 
-/// The coarsest clock of a file system. Two writes closer than this may leave the same stamp.
-const CLOCK_STEP: Duration = Duration::from_secs(2);
+/// Two writes closer than a step of the file system's clock may leave the same stamp. These are the longest steps of
+/// those that keep whole seconds, and of those that keep fractions.
+const COARSE_STEP: Duration = Duration::from_secs(2);
+const FINE_STEP: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -80,7 +82,9 @@ impl DataFile {
 
     /// Whether any further write is sure to change the stamp.
     pub fn is_settled(&self) -> bool {
-        self.stamp.changed.and_then(|changed| changed.elapsed().ok()).is_some_and(|age| age > CLOCK_STEP)
+        let Some(changed) = self.stamp.changed else { return false };
+        let has_fraction = changed.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() > 0);
+        changed.elapsed().is_ok_and(|age| age > if has_fraction { FINE_STEP } else { COARSE_STEP })
     }
 
     pub fn open(&self) -> Result<File> {

@@ -1,9 +1,11 @@
 //! Finds the files that a table's name stands for, and never leaves the resource's folder.
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
 use globset::Glob;
-use itertools::Itertools;
+use itertools::{AllEqualValueError, Itertools};
+use regex::{Captures, Regex};
 
 use super::Folder;
 use super::error::{FileError, Result};
@@ -21,6 +23,12 @@ pub struct Located {
 /// How deep `**` goes, so that a link to a folder's own parent ends.
 const DEEPEST: usize = 16;
 
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9]+").expect("the pattern is valid"));
+static DATE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?:19|20)\d\d[-_./]\d|(?<year_last>\d\d?[-_.]\d\d?[-_.](?:19|20)\d\d)";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
 impl Folder {
     pub(super) fn locate(&self, name: &str) -> Result<Located> {
         let declared = self.tables.iter().collect_vec();
@@ -37,7 +45,7 @@ impl Folder {
             Err(error) => return Err(error.into()),
         };
         if settings.pick == Pick::Latest {
-            names.drain(..names.len().saturating_sub(1));
+            names = vec![latest(names)?];
         }
         let files = names.into_iter().map(|name| self.confine(&name).and_then(|path| DataFile::new(name, path)));
         Ok(Located { files: files.try_collect()?, settings })
@@ -64,6 +72,9 @@ impl Folder {
             return Ok(vec![parts.join("/")]);
         }
         if !is_glob(wanted) {
+            if split_extension(wanted).is_some() && self.root.join(wanted).is_dir() {
+                return Err(FileError::Folder(wanted.to_owned()));
+            }
             return self.by_name(&parts).map(|name| vec![name]);
         }
         let mut found = Vec::new();
@@ -129,6 +140,16 @@ impl Folder {
     pub(super) fn confine(&self, name: &str) -> Result<PathBuf> {
         let real = self.access.resolve(self.root.join(name)).map_err(FileError::Refused)?;
         if real.starts_with(&self.root) { Ok(real) } else { Err(FileError::Outside(name.to_owned())) }
+    }
+}
+
+/// The last by name, where 10 comes after 9. Longer numbers are times, which may differ in how much of a clock they show.
+fn latest(names: Vec<String>) -> Result<String> {
+    let pad = |digits: &Captures| format!("{:0>8}", &digits[0]);
+    let mut unordered_dates = names.iter().filter_map(|name| Some(DATE.captures(name)?.name("year_last")?.as_str()));
+    match unordered_dates.all_equal_value() {
+        Err(AllEqualValueError(Some([date, _]))) => Err(FileError::NoLatest(date.to_owned())),
+        _ => Ok(names.into_iter().max_by_key(|name| NUMBER.replace_all(name, pad).into_owned()).unwrap_or_default()),
     }
 }
 

@@ -25,7 +25,6 @@ use futures::{FutureExt, TryStreamExt};
 use jiff::tz::TimeZone;
 
 use self::cell::{BatchRow, list_cells, size_of_rows};
-use self::dataset::DataColumn;
 use self::error::{FileError, Result};
 use super::batch::Batch;
 use super::cores;
@@ -108,8 +107,7 @@ impl Connection for Files {
 #[async_trait]
 impl Tables for Files {
     async fn table(&mut self, name: &str, _: Duration) -> Result<Table, DatastoreError> {
-        let dataset = self.folder.dataset(name).await?;
-        let columns = dataset.columns.iter().map(DataColumn::describe).collect();
+        let columns = self.folder.dataset(name).await?.describe();
         Ok(Table { sql: Dialect::Files.quote(name), columns })
     }
 

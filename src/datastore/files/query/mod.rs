@@ -37,7 +37,7 @@ use self::text_guard::TextGuard;
 use super::dataset::zone_name;
 use super::error::{FileError, Result};
 use super::{Folder, cores};
-use crate::datastore::Shape;
+use crate::datastore::{Shape, allow_huge_pages};
 
 /// A scan keeps its threads while it waits for its reader, so they must not run out.
 const MOST_READING_THREADS: usize = 4096;
@@ -51,6 +51,7 @@ struct Engine {
 }
 
 static ENGINE: LazyLock<Result<Engine>> = LazyLock::new(|| {
+    allow_huge_pages(true);
     let mut threads = tokio::runtime::Builder::new_multi_thread();
     let threads = threads
         .worker_threads(cores())
@@ -171,7 +172,7 @@ impl Planned {
     ) -> EngineResult<(LogicalPlan, Option<(usize, String)>)> {
         let session = session(zone, Strategy { partitions: 1, hashes_joins: true })?;
         for (name, dataset) in &query.tables {
-            let provider = Provider::new(dataset.clone(), |column| query.fold(column), if_empty);
+            let provider = Provider::new(dataset.clone(), query, if_empty);
             session.register_table(TableReference::bare(name.as_str()), Arc::new(provider))?;
         }
         let state = session.state();
@@ -180,7 +181,7 @@ impl Planned {
         read_only.verify_plan(&logical)?;
         let mut guard = TextGuard::default();
         let exact = rewrite::make_exact(logical, &mut guard)?;
-        Ok((state.optimize(&exact)?, guard.doubtful_number(&exact)))
+        Ok((state.optimize(&exact)?, guard.doubtful_column(&exact)))
     }
 
     fn schema(&self) -> SchemaRef {

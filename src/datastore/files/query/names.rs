@@ -87,6 +87,10 @@ impl Query {
         Some(name.to_lowercase()).filter(|lower| !self.clashing.contains(lower)).unwrap_or_else(|| name.to_owned())
     }
 
+    pub fn mentions(&self, name: &str) -> bool {
+        self.words.contains(&name.to_lowercase())
+    }
+
     /// A folded name as the query or the file spells it.
     pub fn spelling(&self, folded: &str) -> String {
         let mut known = self.aliases.iter().chain(self.columns().map(|column| &column.name));
@@ -113,9 +117,15 @@ impl Query {
         }
         // A function that takes no text is refused before the text's origin is known.
         let error = FileError::from(error);
-        let mentioned = self.columns().filter(|column| self.words.contains(&column.name.to_lowercase()));
+        let mentioned = self.columns().filter(|column| self.mentions(&column.name));
         let reasons = mentioned.filter_map(|column| column.why_text.as_ref()).map(|why| &why.message).join("; ");
-        if reasons.is_empty() || !error.to_string().contains("Utf8") { error } else { FileError::Query(reasons) }
+        match error.to_string() {
+            words if words.contains("GetFieldAccess") || words.contains("Cannot access field") => FileError::Query(
+                "a query on files can't look inside a list or an object: match its text, with LIKE or `~`".to_owned(),
+            ),
+            words if words.contains("Utf8") && !reasons.is_empty() => FileError::Query(reasons),
+            _ => error,
+        }
     }
 }
 

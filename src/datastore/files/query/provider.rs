@@ -20,11 +20,14 @@ use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
 use futures::StreamExt;
 
 use super::super::dataset::{Block, DataColumn, Dataset};
+use super::names::Query;
 
 #[derive(Debug)]
 pub struct Provider {
     pub dataset: Arc<Dataset>,
     schema: SchemaRef,
+    /// For each field, its column of the dataset's reader.
+    columns: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -36,12 +39,18 @@ struct Scan {
 }
 
 impl Provider {
-    /// A column without any value gets the type `if_empty`.
-    pub fn new(dataset: Arc<Dataset>, rename: impl Fn(&str) -> String, if_empty: &DataType) -> Self {
-        let fields = dataset.columns.iter().map(|DataColumn { name, data_type, .. }| {
-            Field::new(rename(name), if data_type.is_null() { if_empty } else { data_type }.clone(), true)
+    /// A column without any value gets the type `if_empty`. Cells as they were written come only if the query asks.
+    pub fn new(dataset: Arc<Dataset>, query: &Query, if_empty: &DataType) -> Self {
+        let typed = dataset.columns.iter().map(|DataColumn { name, data_type, .. }| {
+            Field::new(query.fold(name), if data_type.is_null() { if_empty } else { data_type }.clone(), true)
         });
-        Self { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), dataset }
+        let width = dataset.columns.len();
+        let written = (0..width).filter_map(|column| {
+            let name = dataset.as_written(column).filter(|name| query.mentions(name))?;
+            Some((width + column, Field::new(name, DataType::Utf8View, true)))
+        });
+        let (columns, fields): (_, Vec<_>) = typed.enumerate().chain(written).unzip();
+        Self { schema: Arc::new(Schema::new(fields)), columns, dataset }
     }
 }
 
@@ -62,12 +71,12 @@ impl TableProvider for Provider {
         _: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let columns = projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[usize]>::to_vec);
+        let fields = projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[usize]>::to_vec);
         Ok(DataSourceExec::from_data_source(Scan {
             dataset: self.dataset.clone(),
-            schema: Arc::new(self.schema.project(&columns)?),
+            schema: Arc::new(self.schema.project(&fields)?),
             parts: self.dataset.reader.parts(session.config().target_partitions()),
-            columns,
+            columns: fields.iter().map(|field| self.columns[*field]).collect(),
         }))
     }
 }

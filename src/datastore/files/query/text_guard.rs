@@ -40,6 +40,7 @@ fn refuse<T>(message: &str) -> Result<T> {
 impl TextGuard {
     /// Checks what a node does besides its expressions, and notes which of its columns come from doubtful text.
     pub fn visit_plan(&mut self, plan: &LogicalPlan, inputs: &DFSchema) -> Result<()> {
+        self.expect_no_use_of_broken(plan)?;
         let outputs: &[Expr] = match plan {
             LogicalPlan::TableScan(scan) => {
                 let provider = source_as_provider(&scan.source)?;
@@ -70,11 +71,25 @@ impl TextGuard {
         Ok(())
     }
 
-    /// The first column of `plan` that is text whose decimal mark is in doubt, and why.
-    pub fn doubtful_number(&self, plan: &LogicalPlan) -> Option<(usize, String)> {
+    fn expect_no_use_of_broken(&self, plan: &LogicalPlan) -> Result<()> {
+        let only_shows = |expr: &Expr| {
+            matches!(plan, LogicalPlan::Projection(_)) && matches!(expr.clone().unalias(), Expr::Column(_))
+        };
+        if !self.reasons.values().any(|why| why.cause == Cause::Broken) {
+            return Ok(());
+        }
+        let expressions = plan.expressions();
+        let used = expressions.iter().filter(|expr| !only_shows(expr)).flat_map(Expr::column_refs);
+        let broken = used.filter_map(|column| self.reasons.get(&column.name)).filter(|why| why.cause == Cause::Broken);
+        broken.map(|why| &why.message).min().map_or(Ok(()), |message| refuse(message))
+    }
+
+    /// The first column of `plan` that is text which must not be compared, and why.
+    pub fn doubtful_column(&self, plan: &LogicalPlan) -> Option<(usize, String)> {
         let mut texts = plan.schema().fields().iter().enumerate().filter(|(_, field)| field.data_type().is_string());
         texts.find_map(|(column, field)| {
-            let why = self.reasons.get(field.name()).filter(|why| why.cause == Cause::DecimalMark)?;
+            let why =
+                self.reasons.get(field.name()).filter(|why| matches!(why.cause, Cause::DecimalMark | Cause::Broken))?;
             Some((column, why.message.clone()))
         })
     }

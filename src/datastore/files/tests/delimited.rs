@@ -128,6 +128,13 @@ fn whatever_a_csv_writer_writes_is_read_back() {
 }
 
 #[test]
+fn stray_quotes_between_tabs_hide_no_row() {
+    let files = csv("id\tname\tn\n1\t\"Big\t5\n2\tnail\t-7\n3\t6 in\"\t5\n");
+    files.refuses("SELECT MIN(n) FROM t", &["line 2", "whole rows", "`delimiter`"]);
+    assert_eq!(files.set(r#"delimiter: "\t""#).ask("SELECT COUNT(*) FROM t"), "1");
+}
+
+#[test]
 fn a_row_may_be_longer_than_a_chunk() {
     let files = csv(format!("id,note\n1,\"{}\"\n2,x\n3,x,x\n", "a,\"\"b\"\"\n".repeat(9_000)));
     files.refuses("SELECT id FROM t", &["line 9004"]);

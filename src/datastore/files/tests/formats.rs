@@ -1,3 +1,4 @@
+use std::io::{Cursor, Write};
 use std::sync::Arc;
 
 use datafusion::arrow::array::*;
@@ -5,7 +6,8 @@ use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::file::properties::WriterProperties;
 use rust_xlsxwriter::{ExcelDateTime, Format, Formula, Workbook};
 
-use super::folder;
+use super::{Fixture, folder};
+use crate::datastore::Typed;
 
 /// Each row gets a row group of its own.
 fn parquet(columns: Vec<(&str, ArrayRef)>) -> Vec<u8> {
@@ -40,6 +42,17 @@ fn parquet_keeps_its_types_and_stays_exact() {
 }
 
 #[test]
+fn lists_and_structs_are_json_so_that_no_two_look_alike() {
+    let mut lists = ListBuilder::new(StringBuilder::new());
+    for list in [&[Some("a, b")][..], &[Some("a"), Some("b")], &[None], &[Some("")], &[]] {
+        lists.append_value(list.iter().copied());
+    }
+    let structs = StructArray::try_from(vec![("a", Arc::new(lists.finish()) as ArrayRef)]).unwrap();
+    let read = folder().file("t.parquet", parquet(vec![("s", Arc::new(structs))])).all().replace("\\\"", "'");
+    assert_eq!(read, r#""{'a':['a, b']}"; "{'a':['a','b']}"; "{'a':[null]}"; "{'a':['']}"; "{'a':[]}""#);
+}
+
+#[test]
 fn parquet_files_are_matched_by_name_and_type() {
     let number = |n| Arc::new(Int32Array::from(vec![n])) as ArrayRef;
     let files = folder()
@@ -61,6 +74,27 @@ fn json_lines_have_a_column_for_each_key() {
     assert_eq!(files.all(), r#"9007199254740993.100 "a\tb" 2031-07-09 NULL; 1.234 NULL NULL "{\"a\": [1]}""#);
     assert_eq!(files.ask(r#"SELECT COUNT(n), COUNT(s) FROM "*.jsonl""#), "3 1");
     files.file("t.jsonl", "{\"n\": 1}\n{\"n\": ").refuses("SELECT n FROM t", &["t.jsonl, line 2"]);
+}
+
+#[test]
+fn a_key_that_first_comes_late_is_a_column_too() {
+    let lines = "{\"n\": 1, \"n\": null}\n".repeat(5_000) + r#"{"l\u0061te": "\"x", "n": 2}"#;
+    let mut files = folder().file("t.jsonl", lines).set("columns: {late: TEXT}");
+    assert_eq!(files.ask("SELECT SUM(n), COUNT(*), MAX(late) FROM t"), r#"2 5001 "\"x""#);
+    files.access.typed = Typed::ByTheStart;
+    assert_eq!(files.set("").columns(), "n late");
+}
+
+#[test]
+fn a_line_holds_exactly_one_object() {
+    for line in [r#"{"n": 1} {"n": 2}"#, r#"{"n": 1,}"#, r#"{"n": 01}"#, r#"{"n": "\x"}"#] {
+        folder()
+            .file("t.jsonl", format!("{{\"n\": 1}}\n{line}"))
+            .refuses("SELECT n FROM t", &["line 2", "one JSON object"]);
+    }
+    folder().file("t.json", "[\n{\"n\": 1}\n]").refuses("SELECT n FROM t", &["line 1", "a JSON list"]);
+    let nested = folder().file("t.jsonl", r#"{"c": {"e": 1}}"#);
+    ["SELECT c.e FROM t", "SELECT c['e'] FROM t"].iter().for_each(|sql| nested.refuses(sql, &["can't look inside"]));
 }
 
 fn workbook(sheets: &[&str]) -> Vec<u8> {
@@ -87,6 +121,42 @@ fn a_sheet_is_read_like_its_export() {
     assert_eq!(files.ask("SELECT id, day, weight, typed FROM t"), "0 2031-02-01 1.2340 1210.50; 7 NULL 0.3000 NULL");
     files.refuses("SELECT MAX(rate) FROM t", &["\"#DIV/0!\" on line 5"]);
     assert_eq!(files.set("decimal: ','").ask("SELECT SUM(weight) FROM t"), "1.5340");
+}
+
+/// A workbook whose cell B3 is written in XML.
+fn with_cell(cell: &str) -> Fixture {
+    let mut workbook = Workbook::new();
+    let sheet = workbook.add_worksheet();
+    sheet.write_row(0, 0, ["id", "v"]).unwrap().write_row_matrix(1, 0, [[1, 5], [2, 6]]).unwrap();
+    let mut parts = zip::ZipArchive::new(Cursor::new(workbook.save_to_buffer().unwrap())).unwrap();
+    let mut edited = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for index in 0..parts.len() {
+        let part = parts.by_index(index).unwrap();
+        edited.start_file(part.name().unwrap(), zip::write::SimpleFileOptions::default()).unwrap();
+        let xml = std::io::read_to_string(part).unwrap().replace(r#"<c r="B3"><v>6</v></c>"#, cell);
+        edited.write_all(xml.as_bytes()).unwrap();
+    }
+    folder().file("t.xlsx", edited.finish().unwrap().into_inner())
+}
+
+#[test]
+fn a_formula_that_gave_no_value_passes_for_neither_a_value_nor_null() {
+    let (error, unsaved) = (r#"<c t="e"><f>NA()</f><v>#N/A</v></c>"#, "<c><f>0-7</f><v/></c>");
+    for (cell, words) in [(error, "\"#N/A\" on line 3 of t.xlsx is a formula's error"), (unsaved, "without a value")] {
+        let files = with_cell(cell);
+        for sql in [
+            "SELECT COUNT(v) FROM t",
+            "SELECT id FROM t WHERE v IS NULL",
+            "SELECT v FROM t",
+            "SELECT 1 FROM t GROUP BY v",
+        ] {
+            files.refuses(sql, &["`v` can't be checked", words]);
+        }
+        assert_eq!(files.ask("SELECT * FROM t WHERE id = 1"), "1 \"5\"");
+    }
+    assert_eq!(with_cell(error).set("nullValues: ['#N/A']").ask("SELECT COUNT(v) FROM t"), "1");
+    assert_eq!(with_cell(error).set("columns: {v: TEXT}").ask("SELECT id FROM t WHERE v = '#N/A'"), "2");
+    assert_eq!(with_cell(r#"<c t="str"><f>""</f><v></v></c>"#).all(), "1 5; 2 NULL");
 }
 
 #[test]

@@ -27,6 +27,32 @@ fn a_table_is_a_name_a_stem_a_glob_or_a_key() {
 }
 
 #[test]
+fn the_latest_file_is_never_an_older_one() {
+    let latest = |older: &str, newer: &str| {
+        let files = folder().file(&format!("{older}.csv"), "n\n1\n").file(&format!("{newer}.csv"), "n\n2\n");
+        files.set("path: '**/*.csv', pick: LATEST").all()
+    };
+    for (older, newer) in [
+        ("n_9", "n_10"),
+        ("day=9/a", "day=10/a"),
+        ("n_2031-9-30", "n_2031-10-1"),
+        ("n_20310708235959", "n_20310709"),
+        ("n_2031-07-08-2030", "n_2031-07-09-2015"),
+        ("09.07.2031/part_1", "09.07.2031/part_2"),
+    ] {
+        assert_eq!(latest(older, newer), "2", "{newer}");
+    }
+    assert!(latest("n_31-12-2030", "n_04-01-2031").contains("`04-01-2031` doesn't start with its year"));
+}
+
+#[test]
+fn a_folder_that_is_named_like_a_file_is_read_by_a_glob() {
+    let files = folder().file("t.csv/part-0.csv", "n\n1\n").file("t.csv/_SUCCESS", "");
+    files.refuses("SELECT n FROM t.csv", &["is a folder", "`t.csv/*`"]);
+    assert_eq!(files.ask(r#"SELECT n FROM "t.csv/*""#), "1");
+}
+
+#[test]
 fn a_name_that_fits_two_things_is_refused() {
     let files = csv("Id,ID\n1,2\n").file("u.csv", "n\n1\n").file("u.tsv", "n\n2\n");
     files.gives(&[

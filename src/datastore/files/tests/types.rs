@@ -64,6 +64,14 @@ fn a_stray_word_never_turns_numbers_into_text_comparisons() {
 }
 
 #[test]
+fn a_column_that_breaks_its_declared_type_can_only_be_shown() {
+    let files = csv("id,n,day\n1,N/A,2031-02-30\n2,5,2031-02-03\n").set("columns: {n: NUMBER, day: DATE}");
+    files.refuses("SELECT COUNT(*) FROM t WHERE n IS NULL", &["\"N/A\" on line 2"]);
+    files.refuses("SELECT COUNT(day) FROM t", &["\"2031-02-30\" on line 2"]);
+    assert_eq!(files.ask("SELECT * FROM t WHERE id = 1"), r#"1 "N/A" "2031-02-30""#);
+}
+
+#[test]
 fn what_only_looks_like_numbers_or_dates_is_not_ordered_as_text() {
     csv("p\n$9\n$10\n").refuses("SELECT MAX(p) FROM t", &["\"$9\" on line 2"]);
     csv("p\n9 kg\n10 kg\n").refuses("SELECT MAX(p) FROM t", &["\"9 kg\""]);

@@ -19,7 +19,13 @@ pub fn detect(head: &Chunk, settings: &Settings) -> (Syntax, u64) {
     let candidates = given.map_or(CANDIDATES.to_vec(), |delimiter| vec![delimiter]);
     let fits = candidates.into_iter().filter_map(|delimiter| fit(head, delimiter, first_line, settings));
     let best = fits.max_by_key(|(score, _)| *score).map(|(_, syntax)| syntax);
-    (best.unwrap_or(Syntax { delimiter: given.unwrap_or(NO_DELIMITER), is_spaced: false }), first_line)
+    let syntax = best.unwrap_or(plain(given.unwrap_or(NO_DELIMITER)));
+    // Many programs write tabs and never quote, so two stray quotes can pair up. Few real cells hold tabs and lines.
+    (Syntax { doubts_quotes: given.is_none() && syntax.delimiter == b'\t', ..syntax }, first_line)
+}
+
+fn plain(delimiter: u8) -> Syntax {
+    Syntax { delimiter, is_spaced: false, doubts_quotes: false }
 }
 
 /// A first line such as `sep=;`.
@@ -34,7 +40,7 @@ fn excel_hint(bytes: &[u8]) -> Option<u8> {
 
 /// How well `delimiter` fits, if it splits the header at all: the share of rows as wide as that, then its width.
 fn fit(head: &Chunk, delimiter: u8, first_line: u64, settings: &Settings) -> Option<((usize, u32), Syntax)> {
-    let syntax = Syntax { delimiter, is_spaced: false };
+    let syntax = plain(delimiter);
     let mut bytes = start_of(&head.bytes, delimiter, first_line).to_vec();
     // A flaw is for the real reading to report, which needs the right delimiter to do it well.
     bytes.iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'x');
@@ -55,7 +61,7 @@ fn fit(head: &Chunk, delimiter: u8, first_line: u64, settings: &Settings) -> Opt
         let before = grid.text.get(..*start as usize).unwrap_or_default();
         before.ends_with(" \"") || !before.ends_with('"') && grid.text[before.len()..].starts_with(' ')
     });
-    Some(((alike * 10 / rows.len(), header.width), Syntax { delimiter, is_spaced }))
+    Some(((alike * 10 / rows.len(), header.width), Syntax { is_spaced, ..syntax }))
 }
 
 /// Enough whole rows to judge by.

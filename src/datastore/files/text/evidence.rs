@@ -41,7 +41,7 @@ const CLASSES: usize = Class::Word as usize + 1;
 pub struct Spot {
     file: Arc<str>,
     line: u64,
-    cell: String,
+    pub cell: String,
 }
 
 impl fmt::Display for Spot {
@@ -71,6 +71,8 @@ pub struct Evidence {
     counts: [u64; CLASSES],
     firsts: [Option<Spot>; CLASSES],
     pub code: Option<Spot>,
+    /// A formula that gave no value.
+    pub broken: Option<Spot>,
     pub marks: Fork,
     pub orders: Fork,
     /// For each decimal mark.
@@ -153,6 +155,11 @@ impl<'a> Witness<'a> {
     pub fn examine(mut self, grid: &Grid, rows: &[GridRow], column: usize) -> Evidence {
         let has_usual_numbers = !self.settings.has_numeric_dates() && self.declared != Some(ColumnType::Boolean);
         let has_usual_words = has_usual_numbers && self.settings.date_format().is_none();
+        if !grid.broken.is_empty() {
+            let cells = rows.iter().filter(|row| grid.is_broken(row, column));
+            let mut cells = cells.map(|row| Cell { text: grid.cell(row, column), line: row.line, file: self.file });
+            self.evidence.broken = cells.find(|cell| !self.settings.is_null(cell.text)).map(Cell::spot);
+        }
         let (mut rows, mut stride) = (rows.iter(), 1);
         while let Some(row) = rows.nth(stride - 1) {
             let (text, line) = (grid.cell(row, column), row.line);
@@ -279,6 +286,7 @@ impl Evidence {
         self.counts.iter_mut().zip(later.counts).for_each(|(count, more)| *count += more);
         keep_firsts(&mut self.firsts, later.firsts);
         self.code = self.code.take().or(later.code);
+        self.broken = self.broken.take().or(later.broken);
         self.marks.merge(later.marks);
         self.orders.merge(later.orders);
         self.digits.iter_mut().zip(later.digits).for_each(|(digits, more)| digits.widen(more));

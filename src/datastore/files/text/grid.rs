@@ -9,6 +9,8 @@ pub struct Grid {
     /// The start and end of each cell in `text`.
     pub cells: Vec<(u32, u32)>,
     pub rows: Vec<GridRow>,
+    /// In order, the places in `cells` of a sheet's formulas that gave no value.
+    pub broken: Vec<u32>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -39,15 +41,28 @@ impl Grid {
         self.cells_of(row).map(str::trim_ascii).enumerate().filter(|(_, cell)| !cell.is_empty())
     }
 
+    pub fn is_broken(&self, row: &GridRow, column: usize) -> bool {
+        column < row.width as usize && self.broken.binary_search(&(row.first_cell + column as u32)).is_ok()
+    }
+
+    /// Marks a cell of the last row.
+    pub fn set_broken(&mut self, column: u32) {
+        let Some(place) = self.rows.last().map(|row| row.first_cell + column) else { return };
+        self.broken.insert(self.broken.partition_point(|earlier| *earlier < place), place);
+    }
+
     pub fn start_row(&mut self, line: u64) {
         self.rows.push(GridRow { first_cell: self.cells.len() as u32, width: 0, line });
     }
 
     /// Sets a cell of the last row.
+    #[inline]
     pub fn set(&mut self, column: usize, cell: &str) {
         let Some(row) = self.rows.last_mut() else { return };
-        row.width = row.width.max(column as u32 + 1);
-        self.cells.resize((row.first_cell + row.width) as usize, (0, 0));
+        for _ in row.width as usize..=column {
+            self.cells.push((0, 0));
+            row.width += 1;
+        }
         let start = self.text.len() as u32;
         self.text.push_str(cell);
         self.cells[row.first_cell as usize + column] = (start, self.text.len() as u32);

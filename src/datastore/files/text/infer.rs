@@ -7,6 +7,7 @@ use super::super::dataset::{Cause, WhyText};
 use super::evidence::{Class, Digits, Evidence, Fork, MOST_STAND_INS, Spot};
 use super::number::Mark;
 use super::time::Order;
+use super::workbook::UNSAVED;
 use crate::definition::ColumnType;
 
 const NUMBERS: &[Class] = &[Class::Number, Class::NumberOrTime];
@@ -73,13 +74,35 @@ struct Candidate<'a> {
 impl Candidate<'_> {
     /// The column's reading, or why it has to be text although it looks like something else.
     fn reading(&self) -> Result<Reading, WhyText> {
-        match self.declared.or_else(|| self.likeliest_type()) {
+        self.expect_values()?;
+        let reading = match self.declared.or_else(|| self.likeliest_type()) {
             None => Ok(Reading::Empty),
             Some(ColumnType::Text) => Ok(Reading::Text),
             Some(ColumnType::Boolean) => self.expect_only(BOOLEANS, "a boolean").map(|()| Reading::Boolean),
             Some(ColumnType::Number) => self.number(),
             Some(ColumnType::Date | ColumnType::Timestamp) => self.time(),
-        }
+        };
+        reading.map_err(|why| if self.declared.is_some() { WhyText { cause: Cause::Broken, ..why } } else { why })
+    }
+
+    fn expect_values(&self) -> Result<(), WhyText> {
+        let Self { name, evidence, declared, .. } = self;
+        let reason = match &evidence.broken {
+            Some(spot) if spot.cell == UNSAVED => {
+                format!(
+                    "{spot} is a formula without a value: open and save the file in a spreadsheet, which works it out"
+                )
+            }
+            Some(spot) if *declared != Some(ColumnType::Text) => format!(
+                "{spot} is a formula's error: {WHERE_TO_SET}, add it to `nullValues` if it stands for no value, or set \
+                 `columns: {{{name}: TEXT}}`"
+            ),
+            _ => return Ok(()),
+        };
+        Err(WhyText {
+            cause: Cause::Broken,
+            message: format!("the column `{name}` can't be checked, because {reason}"),
+        })
     }
 
     fn likeliest_type(&self) -> Option<ColumnType> {

@@ -35,6 +35,7 @@ use self::settings::Settings;
 use self::source::Source;
 use super::dataset::{Block, DataColumn, Dataset, Reader};
 use super::error::{FileError, Result};
+use super::file::Format;
 use super::locate::Located;
 use crate::datastore::Typed;
 use crate::definition::ColumnType;
@@ -53,18 +54,45 @@ struct TextTable {
     zone: TimeZone,
 }
 
+/// How much of a file is looked at.
+#[derive(Clone, Copy)]
+enum Extent {
+    Start,
+    Whole,
+}
+
+impl Extent {
+    fn most_pieces(self) -> usize {
+        match self {
+            Self::Start => 1,
+            Self::Whole => usize::MAX,
+        }
+    }
+}
+
 pub async fn load(located: Located, zone: TimeZone, typed: Typed) -> Result<Dataset> {
-    let pieces_unless = |is_start_enough| if is_start_enough { 1 } else { usize::MAX };
-    let most_pieces = pieces_unless(typed == Typed::ByTheStart);
+    // JSON Lines mostly show all their keys at the start, and a later one fails the reading. Planning reads no further,
+    // so it would take such a column for missing.
+    if typed != Typed::ByTheStart {
+        let loaded = load_with(Extent::Start, located.clone(), zone.clone(), typed).await;
+        if loaded.is_ok() || located.files.iter().all(|file| file.format() != Format::JsonLines) {
+            return loaded;
+        }
+    }
+    load_with(Extent::Whole, located, zone, typed).await
+}
+
+async fn load_with(keys_from: Extent, located: Located, zone: TimeZone, typed: Typed) -> Result<Dataset> {
+    let types_from = if typed == Typed::ByEveryCell { Extent::Whole } else { Extent::Start };
     let settings = Arc::new(Settings::new(located.settings)?);
-    let sources = stream::iter(located.files).then(|file| Source::open(file, settings.clone(), most_pieces));
+    let sources = stream::iter(located.files).then(|file| Source::open(file, settings.clone(), keys_from));
     let (names, members) = line_up(sources.try_collect().await?)?;
     let declared = declared_types(&names, &settings)?;
 
     let mut evidence = vec![Evidence::default(); names.len()];
     let mut rows = 0;
     for member in &members {
-        rows += member.survey(&declared, pieces_unless(typed != Typed::ByEveryCell), &mut evidence).await?;
+        rows += member.survey(&declared, types_from, &mut evidence).await?;
     }
 
     let presumes_point = settings.decimal.is_none() && members.iter().all(|it| it.source.presumes_decimal_point());
@@ -87,7 +115,7 @@ pub async fn load(located: Located, zone: TimeZone, typed: Typed) -> Result<Data
 
 /// Matches the files' columns by name. In JSON Lines, a key that a whole file lacks is NULL there.
 fn line_up(sources: Vec<Source>) -> Result<(Vec<String>, Vec<Member>)> {
-    let is_json = |source: &Source| source.file.format() == super::file::Format::JsonLines;
+    let is_json = |source: &Source| source.file.format() == Format::JsonLines;
     let all_json = sources.iter().all(is_json);
     let named = sources.iter().take(if all_json { usize::MAX } else { 1 });
     let names = named.flat_map(|source| &source.layout.names).unique().cloned().collect_vec();
@@ -119,7 +147,7 @@ impl Member {
     async fn survey(
         &self,
         declared: &[Option<ColumnType>],
-        most_pieces: usize,
+        extent: Extent,
         evidence: &mut [Evidence],
     ) -> Result<usize> {
         let columns = self.positions.iter().copied().zip(declared.iter().copied()).collect_vec();
@@ -130,7 +158,7 @@ impl Member {
                 .map(|(position, declared)| Witness::new(&file, settings, *declared).examine(grid, rows, *position));
             Ok((found.collect_vec(), rows.len(), rows.last().map(|last| layout.totals(grid, last, settings))))
         });
-        let mut pieces = pieces.take(most_pieces);
+        let mut pieces = pieces.take(extent.most_pieces());
         let (mut rows, mut totals) = (0, None);
         while let Some((found, more_rows, last_row)) = pieces.try_next().await? {
             evidence.iter_mut().zip(found).for_each(|(evidence, found)| evidence.merge(found));
@@ -149,7 +177,8 @@ impl Reader for TextTable {
 
     fn read(self: Arc<Self>, columns: Vec<usize>, _: usize, _: usize) -> BoxStream<'static, Result<Block>> {
         let blocks = stream::iter(self.members.clone()).flat_map(move |Member { source, positions }| {
-            let wanted = columns.iter().map(|column| (positions[*column], self.readings[*column])).collect_vec();
+            let reading = |column: usize| self.readings.get(column).copied().unwrap_or(Reading::Text);
+            let wanted = columns.iter().map(|at| (positions[at % positions.len()], reading(*at))).collect_vec();
             let zone = self.zone.clone();
             source.map_rows(move |Source { file, settings, .. }, grid, rows| {
                 let arrays = wanted.iter().map(|(position, reading)| {

@@ -1,5 +1,7 @@
 //! A table's settings, checked and ready for use.
 
+use std::borrow::Cow;
+
 use encoding_rs::{Encoding, UTF_8};
 
 use super::super::error::{FileError, Result};
@@ -50,7 +52,7 @@ impl Settings {
     }
 
     /// A number that its file stores as a number, spelt as the cells around it are read.
-    pub fn spell_number(&self, plain: &str) -> String {
-        if self.decimal == Some(Mark::Comma) { plain.replace('.', ",") } else { plain.to_owned() }
+    pub fn spell_number<'a>(&self, plain: &'a str) -> Cow<'a, str> {
+        if self.decimal == Some(Mark::Comma) { plain.replace('.', ",").into() } else { plain.into() }
     }
 }

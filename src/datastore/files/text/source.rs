@@ -16,7 +16,7 @@ use super::layout::Layout;
 use super::parallel::map_in_order;
 use super::settings::Settings;
 use super::split::{Syntax, split};
-use super::{delimiter, json, workbook};
+use super::{Extent, delimiter, json, workbook};
 
 pub struct Source {
     pub file: DataFile,
@@ -37,13 +37,13 @@ type Piece = Box<dyn FnOnce() -> Result<Arc<Grid>, FlawAt> + Send>;
 type Pieces = Box<dyn Iterator<Item = Result<Piece>> + Send>;
 
 impl Source {
-    /// Looks at no more than `most_pieces`, where the names of the columns are spread over the whole file.
-    pub async fn open(file: DataFile, settings: Arc<Settings>, most_pieces: usize) -> Result<Self> {
+    /// `keys_from` is for JSON Lines, where the names of the columns are spread over the whole file.
+    pub(super) async fn open(file: DataFile, settings: Arc<Settings>, keys_from: Extent) -> Result<Self> {
         let stop = CancellationToken::new();
         let _stop_on_drop = stop.clone().drop_guard();
         blocking(move || {
             let (content, layout) = match file.format() {
-                Format::JsonLines => open_json(&file, &settings, most_pieces, &stop)?,
+                Format::JsonLines => open_json(&file, &settings, keys_from, &stop)?,
                 Format::Workbook => open_sheet(&file, &settings, &stop)?,
                 Format::Delimited | Format::Parquet => open_delimited(&file, &settings)?,
             };
@@ -113,11 +113,12 @@ fn open_delimited(file: &DataFile, settings: &Settings) -> Result<(Content, Opti
 fn open_json(
     file: &DataFile,
     settings: &Settings,
-    most_pieces: usize,
+    extent: Extent,
     stop: &CancellationToken,
 ) -> Result<(Content, Option<Layout>)> {
     let mut keys = json::Keys::default();
-    let chunks = Chunks::open(file, settings.encoding, None)?.take(most_pieces).take_while(|_| !stop.is_cancelled());
+    let chunks =
+        Chunks::open(file, settings.encoding, None)?.take(extent.most_pieces()).take_while(|_| !stop.is_cancelled());
     for some in &chunks.chunks(cores() * 4) {
         let found: Vec<_> = some.collect::<Result<Vec<_>>>()?.into_par_iter().map(json::keys).collect();
         for more in found {

@@ -19,6 +19,8 @@ pub struct Syntax {
     pub delimiter: u8,
     /// Whether a space after each delimiter belongs to it.
     pub is_spaced: bool,
+    /// Whether a cell in quotes that looks like several rows is refused.
+    pub doubts_quotes: bool,
 }
 
 pub fn is_line_break(byte: u8) -> bool {
@@ -81,6 +83,7 @@ fn marks(bytes: &[u8], delimiter: u8) -> (u64, u64) {
 struct Splitter {
     bytes: Vec<u8>,
     delimiter: u8,
+    doubts_quotes: bool,
     cells: Vec<(u32, u32)>,
     rows: Vec<GridRow>,
     /// The row that is being read.
@@ -98,6 +101,7 @@ pub fn split(Chunk { mut bytes, first_line }: Chunk, syntax: Syntax) -> Result<G
         rows: Vec::with_capacity(bytes.len() / 64),
         bytes,
         delimiter: syntax.delimiter,
+        doubts_quotes: syntax.doubts_quotes,
         row: GridRow { first_cell: 0, width: 0, line: first_line },
         line: first_line,
         cell_start: 0,
@@ -111,7 +115,7 @@ pub fn split(Chunk { mut bytes, first_line }: Chunk, syntax: Syntax) -> Result<G
             *start += u32::from(is_padding);
         }
     }
-    Ok(Grid { text: Chunk { bytes, first_line }.into_text()?, cells, rows })
+    Ok(Grid { text: Chunk { bytes, first_line }.into_text()?, cells, rows, broken: Vec::new() })
 }
 
 impl Splitter {
@@ -165,7 +169,12 @@ impl Splitter {
             return if self.bytes[content].iter().any(is_end) { Err(unclosed) } else { Ok(closing + 1) };
         }
         if memchr::memchr2(b'\n', b'\r', &self.bytes[content.clone()]).is_some() {
-            self.line += count_lines(&self.bytes[content.clone()]);
+            let cell = &self.bytes[content.clone()];
+            let breaks = count_lines(cell);
+            if self.doubts_quotes && memchr::memchr_iter(self.delimiter, cell).count() as u64 >= breaks {
+                return Err((self.line, Flaw::SwallowedRows));
+            }
+            self.line += breaks;
         }
         if has_doubled {
             content.end = content.start + undouble_quotes(&mut self.bytes[content.clone()]);

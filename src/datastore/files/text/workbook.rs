@@ -19,6 +19,8 @@ const GRID_CELLS: usize = 1 << 17;
 const MOST_BYTES: usize = 1 << 29;
 const LAST_ROW: u32 = 1 << 20;
 const LAST_COLUMN: u32 = 1 << 14;
+/// Stands for a formula that no spreadsheet has worked out, as in a file that a program wrote.
+pub const UNSAVED: &str = "#UNSAVED!";
 
 /// Reads the sheet that `settings` name, or else the only one that holds a table.
 pub fn read(file: &DataFile, settings: &Settings, stop: &CancellationToken) -> Result<Vec<Arc<Grid>>> {
@@ -55,9 +57,10 @@ fn read_sheet(
     let mut cells = workbook.worksheet_cells_reader(name).map_err(|error| error.to_string())?;
     let (mut grids, mut grid) = (Vec::new(), Grid::default());
     let (mut rows, mut bytes) = (0, 0);
-    while let Some(cell) = cells.next_cell().map_err(|error| error.to_string())? {
-        let (row, column) = cell.get_position();
-        let text = spell(cell.get_value(), settings);
+    while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(|error| error.to_string())? {
+        let (row, column) = cell.pos;
+        let is_unsaved = cell.formula.is_some() && cell.value == DataRef::Empty;
+        let text = if is_unsaved { UNSAVED.to_owned() } else { spell(&cell.value, settings) };
         if stop.is_cancelled() {
             return Err("the reading was stopped".to_owned());
         }
@@ -76,6 +79,9 @@ fn read_sheet(
             grid.start_row(rows.into());
         }
         grid.set(column as usize, &text);
+        if is_unsaved || matches!(cell.value, DataRef::Error(_)) {
+            grid.set_broken(column);
+        }
         if bytes + grid.text.len() > MOST_BYTES {
             return Err(format!("the sheet `{name}` holds over {} MiB: save it as CSV", MOST_BYTES >> 20));
         }
@@ -89,7 +95,7 @@ fn spell(cell: &DataRef, settings: &Settings) -> String {
         DataRef::Empty => String::new(),
         DataRef::Bool(boolean) => boolean.to_string(),
         DataRef::Int(integer) => integer.to_string(),
-        DataRef::Float(float) => settings.spell_number(&spell_float(*float)),
+        DataRef::Float(float) => settings.spell_number(&spell_float(*float)).into_owned(),
         DataRef::SharedString(text) => (*text).to_owned(),
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.clone(),
         DataRef::Error(error) => error.to_string(),

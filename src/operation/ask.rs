@@ -27,8 +27,6 @@ pub struct Proposal {
     pub document: Json,
     /// The document, after a comment on where it came from.
     pub yaml: String,
-    /// How often the model was asked to correct it.
-    pub repairs: u32,
 }
 
 /// What is wrong with an answer.
@@ -59,13 +57,13 @@ pub async fn propose(
         Message::User(ask::question(subject.resource.spec.engine, &catalog, question)),
     ];
     let mut faults = Vec::new();
-    for repairs in 0..=MOST_REPAIRS {
+    for _ in 0..=MOST_REPAIRS {
         let reply = cancel.run_until_cancelled(model.reply(&messages, &ask::SCHEMA)).await.ok_or(Error::Interrupted)?;
         let reply = reply.map_err(|error| Error::Environment(error.to_string()))?;
         faults = match judge(&reply, subject, &access, cancel).await? {
             Ok(document) => {
                 let note = "# Written by a language model. It is valid, but has not been run: read it before you do.";
-                return Ok(Proposal { yaml: format!("{note}\n{}", to_yaml(&document)), document, repairs });
+                return Ok(Proposal { yaml: format!("{note}\n{}", to_yaml(&document)), document });
             }
             Err(faults) => faults,
         };

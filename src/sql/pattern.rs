@@ -19,6 +19,8 @@ pub enum PatternError {
     Syntax(String),
     #[error("a pattern can't use {0}, because engines don't agree on it")]
     NotPortable(&'static str),
+    #[error("the pattern is too large: write `+` for a high count and add a LENGTH rule, or `[A-Za-z0-9_]` for `\\w`")]
+    TooLarge,
 }
 
 #[derive(Debug, Clone)]
@@ -50,6 +52,10 @@ impl Pattern {
 
     pub fn for_dialect(&self, dialect: Dialect) -> Result<String, PatternError> {
         if matches!(dialect, Dialect::Sqlite | Dialect::Files) {
+            // Counts can make it too large to compile, of which SQLite would say only "constraint failed".
+            if self.source.contains('{') {
+                self.compile()?;
+            }
             return Ok(self.source.clone());
         }
         let mut spelt = String::new();
@@ -57,7 +63,10 @@ impl Pattern {
     }
 
     pub fn compile(&self) -> Result<regex::Regex, PatternError> {
-        regex::Regex::new(&self.source).map_err(|error| PatternError::Syntax(error.to_string()))
+        regex::Regex::new(&self.source).map_err(|error| match error {
+            regex::Error::CompiledTooBig(_) => PatternError::TooLarge,
+            other => PatternError::Syntax(other.to_string()),
+        })
     }
 }
 
@@ -162,6 +171,12 @@ mod tests {
         assert_eq!(pattern.for_dialect(Dialect::Postgres).unwrap(), r"^[Aa]\u002D[0-9\u00C9\u00E9]{1,}$");
         assert_eq!(pattern.for_dialect(Dialect::MySql).unwrap(), r"^[Aa]\x{2D}[0-9\x{C9}\x{E9}]{1,}\z");
         assert!(!pattern.compile().unwrap().is_match("a-٣"));
+    }
+
+    #[test]
+    fn a_pattern_that_is_too_large_says_so() {
+        let pattern = Pattern::parse("([a-zé]{255}){255}{9}").unwrap();
+        assert_eq!(pattern.for_dialect(Dialect::Sqlite), Err(PatternError::TooLarge));
     }
 
     #[test]

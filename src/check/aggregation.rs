@@ -24,9 +24,9 @@ pub async fn plan(task: &AggregationComparison, context: &Context<'_>) -> Result
 async fn side(side: &AggregateSide, at: &str, context: &Context<'_>) -> Result<Ask, Obstacle> {
     let datastore = context.datastore(&side.resource_id)?;
     let table = context.table(&side.table, &format!("{at}/table"), &datastore).await?;
-    let filter = side.filter.as_ref().map(|filter| context.render(filter, &datastore)).transpose()?;
-    let ask =
-        Ask::aggregation(&datastore, &table.sql, filter.as_deref(), &context.render(&side.aggregation, &datastore)?);
+    let render = |sql: &str| context.render(sql, &datastore, Some(&table));
+    let filter = side.filter.as_deref().map(render).transpose()?;
+    let ask = Ask::aggregation(&datastore, &table.sql, filter.as_deref(), &render(&side.aggregation)?);
     Ok(Ask { at: at.to_owned(), ..ask })
 }
 

@@ -12,7 +12,7 @@ pub fn plan(task: &DataCheck, context: &Context) -> Vec<Result<Plan, Obstacle>> 
 
 fn plan_check(check: &SqlCheck, resource: &str, context: &Context) -> Result<Plan, Obstacle> {
     let datastore = context.datastore(resource)?;
-    let sql = context.render(&check.sql, &datastore)?;
+    let sql = context.render(&check.sql, &datastore, None)?;
     let ask = |wanted| Ask::alone(&datastore, sql.clone(), wanted);
     let ask = match check.check_type {
         CheckType::Normal => Ask {

@@ -9,6 +9,7 @@ use super::Job;
 use super::ask::Ask;
 use super::expected::Expected;
 use super::judge::Judge;
+use super::table_check::type_of;
 use crate::datastore::{Datastore, DatastoreError, Datastores, Limits, Table};
 use crate::definition::{CheckHead, Expectation, Scalar};
 use crate::outcome::Fault;
@@ -69,11 +70,12 @@ impl Context<'_> {
         Ok(self.datastores.get(resource))
     }
 
-    /// Users' SQL, as it is sent.
-    pub fn render(&self, sql: &str, datastore: &Datastore) -> Result<String, Obstacle> {
+    /// Users' SQL, as it is sent. `table` is the one that a filter or an aggregation is about.
+    pub fn render(&self, sql: &str, datastore: &Datastore, table: Option<&Table>) -> Result<String, Obstacle> {
+        let column_type = |name: &str| Some(type_of(table?.column(name).ok()?.kind));
         self.job
             .scope
-            .render(sql, datastore.dialect(), datastore.resource.zone())
+            .render(sql, datastore.dialect(), datastore.resource.zone(), &column_type)
             .map_err(|error| Obstacle::error("", error))
     }
 

@@ -1,5 +1,6 @@
 //! When a task is due. The current time is always an argument.
 
+mod gaps;
 mod period;
 
 use std::fmt;

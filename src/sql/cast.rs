@@ -6,6 +6,9 @@ use super::Dialect;
 use super::pattern::Pattern;
 use crate::value::{Moment, Value};
 
+/// The collation that orders text as times, and the function that refuses a number. Each SQLite connection has both.
+pub const SQLITE_TIME: &str = "tallyline_time";
+
 impl Dialect {
     /// A column's text as a number. MySQL's and SQLite's own cast would take `abc` for 0.
     pub fn text_as_number(self, column: &str) -> String {
@@ -65,4 +68,17 @@ pub fn sqlite_moment(moment: Moment, column: &str, zone: &TimeZone) -> String {
     }
     // SQLite takes a time with an offset to UTC, and leaves any other as it is.
     format!("CASE WHEN {column} REGEXP ':.*[-+Zz]' THEN {} ELSE {} END", day(&TimeZone::UTC), day(zone))
+}
+
+/// A date or a time as a literal that SQLite compares as one, however the other side is spelt.
+pub(super) fn sqlite_time_literal(value: &Value, zone: &TimeZone) -> Option<String> {
+    let literal = match value {
+        // A clock alone can't name the second pass through an hour that daylight saving repeats.
+        Value::Timestamp(moment) if moment.clock(zone).is_some_and(|it| Moment::in_zone(it, zone) != *moment) => {
+            format!("'{moment}'")
+        }
+        Value::Date(_) | Value::Timestamp(_) => Dialect::Sqlite.literal(value, zone),
+        _ => return None,
+    };
+    Some(format!("{literal} COLLATE {SQLITE_TIME}"))
 }

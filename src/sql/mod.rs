@@ -6,6 +6,7 @@ pub mod fuse;
 pub mod gate;
 mod lexer;
 mod name;
+mod operand;
 pub mod pattern;
 pub mod shareable;
 pub mod variable;
@@ -42,6 +43,16 @@ pub enum SqlError {
     NotAnAggregate,
     #[error("the variable `{0}` is inside SQL quotes: remove them, since a variable is quoted for you")]
     QuotedVariable(String),
+    #[error(
+        "`{0}` is sent as a value, never as a column's name, so {1} would not read any column: write the name itself. \
+         A Template can take it as a rule's `column`, or take the whole SQL as a parameter"
+    )]
+    VariableAsName(String, String),
+    #[error(
+        "`{0}` is compared with the text column `{1}`, and the task's `timezone` is not the Resource's: \
+         add `:date` to the variable if the column holds days, or `:instant` if it holds times"
+    )]
+    DayOrInstant(String, String),
     #[error(transparent)]
     Variable(#[from] variable::VariableError),
 }

@@ -51,6 +51,7 @@ const SCALARS: &[&str] = &[
     "sqrt",
     "strftime",
     "substr",
+    super::cast::SQLITE_TIME,
     "to_char",
     "trunc",
     "typeof",

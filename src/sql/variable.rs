@@ -1,5 +1,6 @@
 //! `${name}`: a variable becomes one typed, escaped literal, never SQL.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
@@ -7,10 +8,12 @@ use std::str::FromStr;
 use jiff::tz::TimeZone;
 use jiff::{Span, ZonedDateTime};
 
+use super::cast::{SQLITE_TIME, sqlite_time_literal};
 use super::lexer::{self, Kind, Token};
+use super::operand::{Operand, operands};
 use super::{Dialect, SqlError, gate};
 use crate::schedule::Interval;
-use crate::value::Value;
+use crate::value::{Moment, Value, ValueType};
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum VariableError {
@@ -21,12 +24,12 @@ pub enum VariableError {
     #[error("`${{{0}}}`: a secret can be used only in a Resource or a Notifier")]
     Secret(String),
     #[error(
-        "`${{{0}}}`: a parameter stands for a whole value of a Template; to use it inside one, assign it to a variable under `variables`"
+        "`${{{0}}}`: a parameter stands for a whole value of a Template; to use it as a value in SQL, assign it to a variable under `variables`. A variable is never a column's or table's name in SQL: for that, use a rule's `column`, or make the whole SQL a parameter"
     )]
     Parameter(String),
     #[error("`${{{0}}}`: shift a time as in `-1d`, `+6h` or `-1mo`, and a date by whole days or more")]
     Shift(String),
-    #[error("`${{{0}}}`: the format must be one such as `%Y%m%d`, and follow a date or time")]
+    #[error("`${{{0}}}`: the format must be `date`, `instant` or one such as `%Y%m%d`, and follow a date or time")]
     Format(String),
     #[error("a `${{` is never closed")]
     Unclosed,
@@ -121,8 +124,17 @@ impl Reference {
         &self.text
     }
 
+    /// A period's bound that doesn't say whether it is meant as a day or as an instant.
+    fn is_bare_bound(&self) -> bool {
+        matches!(self.origin, Origin::PeriodStart | Origin::PeriodEnd) && self.format.is_none()
+    }
+
     fn formatted(&self, moment: &ZonedDateTime) -> Result<Option<Value>, VariableError> {
-        let apply = |format: &String| jiff::fmt::strtime::format(format, moment).map(Value::Text);
+        let apply = |format: &String| match format.trim() {
+            "date" => Ok(Value::Date(moment.date())),
+            "instant" => Ok(Value::Timestamp(moment.timestamp().into())),
+            _ => jiff::fmt::strtime::format(format, moment).map(Value::Text),
+        };
         self.format.as_ref().map(apply).transpose().map_err(|_| VariableError::Format(self.text.clone()))
     }
 }
@@ -192,28 +204,95 @@ impl Scope {
     }
 
     /// SQL as it is sent: literals for variables, and no comments or closing semicolon.
-    pub fn render(&self, sql: &str, dialect: Dialect, zone: &TimeZone) -> Result<String, SqlError> {
+    ///
+    /// `zone` is the Resource's, and `type_of` knows the columns of the table that the SQL is about, if there is one.
+    pub fn render(
+        &self,
+        sql: &str,
+        dialect: Dialect,
+        zone: &TimeZone,
+        type_of: &dyn Fn(&str) -> Option<ValueType>,
+    ) -> Result<String, SqlError> {
         let tokens = gate::statement(sql, dialect)?;
-        let mut rendered = String::with_capacity(sql.len());
+        let mut parts = Vec::with_capacity(tokens.len());
         for (index, token) in tokens.iter().enumerate() {
-            match token.kind {
-                Kind::Comment => rendered.push(' '),
-                Kind::Variable => {
-                    let literal = dialect.literal(&self.value(&inside_braces(token.text)?)?, zone);
-                    // A neighbour must not become part of the literal, as `E` would of a string.
-                    let is_apart =
-                        |other: Option<&Token>| other.is_none_or(|t| t.is_blank() || t.is_any(&["(", ")", ","]));
-                    let before = if is_apart(index.checked_sub(1).map(|index| &tokens[index])) { "" } else { " " };
-                    rendered.extend([before, &literal, if is_apart(tokens.get(index + 1)) { "" } else { " " }]);
-                }
+            parts.push(match token.kind {
+                Kind::Comment => Cow::from(" "),
                 Kind::Quoted if let Some(name) = file_name(&tokens, index, dialect) => {
-                    rendered.push_str(&dialect.quote(&self.fill(&name)?.to_string()));
+                    dialect.quote(&self.fill(&name)?.to_string()).into()
                 }
-                _ => rendered.push_str(token.text),
-            }
+                _ => token.text.into(),
+            });
         }
-        Ok(rendered.trim().to_owned())
+        let knows_columns = !has_query(&tokens);
+        for Operand { index, column, .. } in operands(&tokens) {
+            let reference = inside_braces(tokens[index].text)?;
+            let mut value = self.value(&reference)?;
+            if let Some(column) = column.as_ref().filter(|_| knows_columns && reference.is_bare_bound())
+                && self.moment.time_zone() != zone
+            {
+                match type_of(&column.name) {
+                    Some(ValueType::Date) => value = self.by_the_calendar(value, zone),
+                    // The other engines don't compare text with a time.
+                    Some(ValueType::Text) if matches!(dialect, Dialect::Sqlite | Dialect::MySql) => {
+                        return Err(SqlError::DayOrInstant(reference.to_string(), column.name.clone()));
+                    }
+                    _ => {}
+                }
+            }
+            let time = (dialect == Dialect::Sqlite).then(|| sqlite_time_literal(&value, zone)).flatten();
+            // The column gets the collation too, since IN heeds only that of its left side.
+            if let Some(column) = column.filter(|_| time.is_some()) {
+                let name = lexer::join(&tokens[column.tokens.clone()]);
+                parts[column.tokens.clone()].fill("".into());
+                parts[column.tokens.start] = format!(" {SQLITE_TIME}({name}) COLLATE {SQLITE_TIME} ").into();
+            }
+            let literal = time.unwrap_or_else(|| dialect.literal(&value, zone));
+            // A neighbour must not become part of the literal, as `E` would of a string.
+            let gap = |other: Option<&Token>| {
+                if other.is_none_or(|t| t.is_blank() || t.is_any(&["(", ")", ","])) { "" } else { " " }
+            };
+            let before = gap(index.checked_sub(1).map(|index| &tokens[index]));
+            parts[index] = [before, &literal, gap(tokens.get(index + 1))].concat().into();
+        }
+        Ok(parts.concat().trim().to_owned())
     }
+
+    /// An engine takes a date for its midnight in `zone`. So against dates, a time keeps the task's clock, not its instant.
+    fn by_the_calendar(&self, value: Value, zone: &TimeZone) -> Value {
+        let own = self.moment.time_zone();
+        let Value::Timestamp(moment) = value else { return value };
+        match moment.clock(own) {
+            Some(clock) if Moment::in_zone(clock.date().into(), own) == moment => Value::Date(clock.date()),
+            Some(clock) => Value::Timestamp(Moment::in_zone(clock, zone)),
+            None => value,
+        }
+    }
+}
+
+/// In a query, even a nested one, a name may be that of any table's column.
+fn has_query(tokens: &[Token]) -> bool {
+    tokens.iter().any(|token| token.is_any(&["select", "values"]))
+}
+
+/// Refuses one of the task's own variables where only a column would make sense.
+pub fn refuse_as_name(sql: &str, dialect: Dialect) -> Result<(), SqlError> {
+    let tokens = lexer::tokens(sql, dialect)?;
+    for Operand { index, needs_name, .. } in operands(&tokens) {
+        let reference = inside_braces(tokens[index].text)?;
+        if let (Origin::Own(_), Some(place)) = (&reference.origin, needs_name) {
+            return Err(SqlError::VariableAsName(reference.to_string(), place));
+        }
+    }
+    Ok(())
+}
+
+/// The first of a period's bounds that [`Scope::render`] can't fit to a column's type.
+pub fn untyped_bound(sql: &str, dialect: Dialect) -> Option<Reference> {
+    let tokens = lexer::tokens(sql, dialect).ok()?;
+    let knows_columns = !has_query(&tokens);
+    let untyped = operands(&tokens).into_iter().filter(|operand| !knows_columns || operand.column.is_none());
+    untyped.filter_map(|operand| inside_braces(tokens[operand.index].text).ok()).find(Reference::is_bare_bound)
 }
 
 enum Piece<'a> {
@@ -296,7 +375,7 @@ mod tests {
     }
 
     fn render(sql: &str, dialect: Dialect) -> String {
-        scope().render(sql, dialect, &TimeZone::UTC).unwrap_or_else(|error| error.to_string())
+        scope().render(sql, dialect, &TimeZone::UTC, &|_| None).unwrap_or_else(|error| error.to_string())
     }
 
     #[test]
@@ -311,7 +390,8 @@ mod tests {
     #[test]
     fn times_are_in_the_zone_of_the_task() {
         assert_eq!(render("${run.date-1d}", Dialect::Postgres), "DATE '2031-02-28'");
-        assert_eq!(render("${run.time + 1h}", Dialect::Sqlite), "'2031-03-01 00:30:00'");
+        assert_eq!(render("${run.time + 1h}", Dialect::Sqlite), "'2031-03-01 00:30:00' COLLATE tallyline_time");
+        assert_eq!(render("${period.start:date}", Dialect::Postgres), "DATE '2031-02-28'");
         assert_eq!(render("${period.start}", Dialect::Postgres), "TIMESTAMPTZ '2031-02-27T23:00:00Z'");
         assert_eq!(scope().fill("paid_${period.start:%Y%m%d}_${day:%d}.csv"), Ok(Value::text("paid_20310228_02.csv")));
         assert_eq!(render("SELECT 1 FROM \"a_${run.date}\"", Dialect::Files), "SELECT 1 FROM \"a_2031-03-01\"");

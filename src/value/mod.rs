@@ -18,7 +18,7 @@ use serde_json::Value as Json;
 pub use compare::{Comparer, Tolerance, Unable};
 pub use duration::Duration;
 pub use moment::{Moment, Time, parse_time};
-pub use number::{float_to_decimal, has_leading_zero, parse_number};
+pub use number::{float_to_decimal, floats_around, has_leading_zero, parse_number};
 
 /// One cell of a query's result, or one scalar of a definition.
 #[derive(Debug, Clone, PartialEq)]

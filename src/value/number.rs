@@ -26,6 +26,19 @@ pub fn float_to_decimal(float: f64) -> Option<BigDecimal> {
     parse_number(&format!("{float:e}"))
 }
 
+/// The greatest float that is not above a number and the least that is not below it, each as its shortest decimal.
+pub fn floats_around(number: &BigDecimal, is_32_bit: bool) -> Option<[BigDecimal; 2]> {
+    let text = number.to_string();
+    let spelt = if is_32_bit {
+        text.parse::<f32>().map(|it| [it.next_down(), it, it.next_up()].map(|float| format!("{float:e}")))
+    } else {
+        text.parse::<f64>().map(|it| [it.next_down(), it, it.next_up()].map(|float| format!("{float:e}")))
+    };
+    let near = spelt.ok()?.map(|float| parse_number(&float));
+    let near = || near.iter().flatten();
+    Some([near().rfind(|float| *float <= number)?.clone(), near().find(|float| *float >= number)?.clone()])
+}
+
 /// Whether digits such as `042` are a code, which would lose its zero as a number.
 pub fn has_leading_zero(digits: &[u8]) -> bool {
     matches!(digits, [b'0', b'0'..=b'9', ..])

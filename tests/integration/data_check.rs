@@ -199,3 +199,37 @@ checks:
         .exits(0)
         .gives(&["day match 2", "last match \"2031-03-01T00:00:00Z\""]);
 }
+
+#[test]
+fn sqlite_compares_a_time_variable_as_a_time_however_the_rows_spell_it() {
+    // Berlin's clocks show 02:00 to 03:00 twice on this day, and the period is the second time.
+    let (project, _database) = Engine::Sqlite.project(
+        "CREATE TABLE e (n INT, at TEXT, unix DATETIME); CREATE INDEX by_time ON e (at); INSERT INTO e VALUES
+         (1, '2031-10-26T01:00:00Z', 1950742800), (2, '2031-10-25 20:15-05:00', NULL), (4, '2031-10-26T02:30:00', NULL),
+         (8, '2031-10-26 03:00:00.000', NULL), (16, '2031-10-26T00:00:00', NULL), (32, '2031-10-25', NULL), (64, '', NULL)",
+    );
+    project.edit("db.yaml", "type:", "timezone: Europe/Berlin\n  type:");
+    for (filter, rows) in [
+        ("at >= ${period.start} AND at < ${period.end}", Some(3)),
+        ("e.at BETWEEN ${period.start} AND ${period.end}", Some(11)),
+        ("${period.start-1h}<=[at]AND COALESCE(at, '') < ${period.start}", Some(4)),
+        ("at IN (${period.end}, ${run.date}, ${run.date-1d})", Some(56)),
+        ("at <= ${run.date} AND at <> ''", Some(48)),
+        ("date(at) = date(${run.date}, '-1 day')", Some(32)),
+        ("unix >= CAST(${period.start:%s} AS INTEGER)", Some(1)),
+        ("unix >= ${period.start}", None),
+    ] {
+        let check =
+            json!({"name": "c", "sql": format!("SELECT SUM(n) FROM e WHERE {filter}"), "expected": rows.unwrap_or(0)});
+        project.define(
+            "DataCheck",
+            "t",
+            &format!("resourceId: db\ntimezone: Europe/Berlin\nperiod: HOUR\nchecks: [{check}]"),
+        );
+        let output = project.json("run --at 2031-10-26T02:30:00Z");
+        match rows {
+            Some(rows) => output.gives(&[&format!("c match {rows}")]),
+            None => output.gives(&["c error null"]).says("Unix seconds"),
+        };
+    }
+}

@@ -9,6 +9,8 @@ on_every_engine!(
     letter_case_and_spaces_count_whatever_the_collation,
     patterns_mean_the_same,
     ranges_hold_for_floats_dates_and_numbers_in_text,
+    a_bound_is_not_rounded_to_a_float,
+    a_period_takes_the_day_of_the_task_from_dates,
     no_row_in_scope_proves_nothing,
     coverage_is_never_rounded,
     odd_names_are_quoted_and_a_wrong_one_spoils_only_its_rule,
@@ -169,6 +171,57 @@ checks:
         "flag discrepancy 1",
         "mismatch unable null",
     ]);
+}
+
+fn a_bound_is_not_rounded_to_a_float(engine: Engine) {
+    let small = if engine == Engine::MySql { "FLOAT" } else { "REAL" };
+    let sql =
+        format!("CREATE TABLE t (f {small}, d DOUBLE PRECISION); INSERT INTO t VALUES (16777216, 0.1), (NULL, NULL)");
+    let spec = "
+checks:
+  - {name: above, type: RANGE, column: f, maxValue: 16777215.5}
+  - {name: below, type: RANGE, column: f, minValue: 16777216.5}
+  - {name: within, type: RANGE, column: f, minValue: 16777215.5, maxValue: 16777216.5}
+  - {name: other, type: ACCEPTED_VALUES, column: f, values: [16777217]}
+  - {name: same, type: ACCEPTED_VALUES, column: f, values: [16777217, 16777216]}
+  - {name: double, type: RANGE, column: d, maxValue: 0.0999999999999999999}";
+    run(engine, &sql, spec).exits(1).gives(&[
+        "above discrepancy 1",
+        "below discrepancy 1",
+        "within match 0",
+        "other discrepancy 1",
+        "same match 0",
+        "double discrepancy 1",
+    ]);
+}
+
+fn a_period_takes_the_day_of_the_task_from_dates(engine: Engine) {
+    let stamp = if engine == Engine::MySql { "DATETIME" } else { "TIMESTAMP" };
+    let (project, _database) = engine.project(&format!(
+        "CREATE TABLE t (n INT, day DATE, at {stamp}, s VARCHAR(10)); INSERT INTO t VALUES
+         (1, '2031-12-02', '2031-12-03 04:59:59', '2031-12-02'), (2, '2031-12-03', '2031-12-04 04:59:59', '2031-12-03'),
+         (4, '2031-12-04', '2031-12-04 05:00:00', '2031-12-04')"
+    ));
+    let run = |filters: &[&str]| {
+        let rules = filters.iter().zip(0..).map(|(filter, name)| {
+            json!({"name": format!("c{name}"), "type": "METRIC", "aggregation": "SUM(n)", "expected": 2, "filter": filter})
+        });
+        let spec = "resourceId: db\ntable: t\ntimezone: America/New_York\nperiod: DAY";
+        project.define("TableCheck", "t", &format!("{spec}\nchecks: {}", json!(rules.collect::<Vec<_>>())));
+        project.json("run --at 2031-12-04T12:00:00Z")
+    };
+    let filters = [
+        "day >= ${period.start} AND ${period.end} > t.day",
+        "day BETWEEN ${period.start} AND ${period.end-1s}",
+        "at >= ${period.start} AND at < ${period.end}",
+        "COALESCE(day, day) = ${period.start:date}",
+    ];
+    run(&filters).exits(0).gives(&["c0 match 2", "c1 match 2", "c2 match 2", "c3 match 2"]);
+    if matches!(engine, Engine::Sqlite | Engine::MySql) {
+        run(&["s >= ${period.start}", "s = ${period.start:date}"])
+            .gives(&["c0 error null", "c1 match 2"])
+            .says("`:date`");
+    }
 }
 
 fn no_row_in_scope_proves_nothing(engine: Engine) {

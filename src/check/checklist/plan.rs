@@ -181,16 +181,19 @@ impl Side {
         } else {
             "table"
         };
-        let written = list.sql.as_ref().or(list.filter.as_ref()).map(|sql| context.render(sql, &datastore));
-        let written = written.transpose().map_err(|obstacle| located(key, obstacle))?;
+        let written = |table: Option<&Table>| {
+            let sql = list.sql.as_ref().or(list.filter.as_ref()).map(|sql| context.render(sql, &datastore, table));
+            sql.transpose().map_err(|obstacle| located(key, obstacle))
+        };
         let (table, sql) = match &list.table {
             Some(name) => {
                 let table = context.table(name, &format!("{at}/table"), &datastore).await?;
-                let rows = format!("{}{}", table.sql, written.map(|it| format!(" WHERE {it}")).unwrap_or_default());
+                let filter = written(Some(&table))?.map(|it| format!(" WHERE {it}"));
+                let rows = format!("{}{}", table.sql, filter.unwrap_or_default());
                 let sql = format!("SELECT * FROM {rows}");
                 (Some((table, rows)), sql)
             }
-            None => (None, written.unwrap_or_default()),
+            None => (None, written(None)?.unwrap_or_default()),
         };
         let shape =
             datastore.shape(&sql, &context.limits).await.map_err(|error| located(key, Obstacle::of("", &error)));

@@ -109,8 +109,9 @@ fn ask(operand: &Operand, context: &Context) -> Option<Result<Ask, Obstacle>> {
     let (resource, sql) = operand.resource_id.as_ref().zip(operand.sql.as_ref())?;
     let datastore = context.datastore(resource);
     Some(
-        datastore
-            .and_then(|datastore| Ok(Ask::alone(&datastore, context.render(sql, &datastore)?, Wanted::FirstValue))),
+        datastore.and_then(|datastore| {
+            Ok(Ask::alone(&datastore, context.render(sql, &datastore, None)?, Wanted::FirstValue))
+        }),
     )
 }
 

@@ -9,7 +9,7 @@ use crate::datastore::{Column, ColumnKind, Table};
 use crate::sql::Dialect;
 use crate::sql::pattern::Pattern;
 use crate::sql::shareable::is_plain_condition;
-use crate::value::{Value, ValueType};
+use crate::value::{Value, ValueType, floats_around, parse_number};
 
 /// A row rule in SQL.
 pub struct Test {
@@ -85,7 +85,12 @@ impl Conditions<'_> {
     }
 
     pub fn range(&self, column: &Column, bounds: [Option<Value>; 2]) -> Result<Test, Obstacle> {
-        let values: Vec<Value> = bounds.iter().flatten().cloned().collect();
+        // The nearest float may lie outside the range.
+        let inward = |(bound, side): (&Option<Value>, usize)| {
+            let bound = bound.as_ref()?;
+            Some(floats_of(column, bound).map_or_else(|| bound.clone(), |floats| floats[side].clone()))
+        };
+        let values: Vec<Value> = bounds.iter().zip([1, 0]).filter_map(inward).collect();
         let comparable = match column.kind {
             ColumnKind::Text | ColumnKind::Untyped | ColumnKind::Other => self.text_as_type_of(column, &values)?,
             // NaN is above every number, so an upper bound catches it by itself.
@@ -113,10 +118,15 @@ impl Conditions<'_> {
             ColumnKind::Text | ColumnKind::Untyped | ColumnKind::Other => {
                 self.text(column, values, column.compares_exactly)
             }
-            _ => self.typed(column, values, false)?,
+            _ => {
+                let has_equal = |value: &&Value| floats_of(column, value).is_none_or(|[below, above]| below == above);
+                self.typed(column, &values.iter().filter(has_equal).cloned().collect_vec(), false)?
+            }
         };
-        let breach =
-            self.unless(column, &comparable, &format!("{} IN ({})", comparable.column, comparable.values.join(", ")));
+        let breach = match &comparable.values[..] {
+            [] => format!("{} IS NOT NULL", self.quote(column)),
+            values => self.unless(column, &comparable, &format!("{} IN ({})", comparable.column, values.join(", "))),
+        };
         Ok(self.per_value(column, self.about(column, breach, "is not an accepted value")))
     }
 
@@ -198,6 +208,13 @@ impl Conditions<'_> {
             format!("NOT ({test})")
         }
     }
+}
+
+/// For a column of floats, those of its width just below and above a number. Both are the same if one stands for it.
+fn floats_of(column: &Column, number: &Value) -> Option<[Value; 2]> {
+    let is_32_bit = column.kind == ColumnKind::Float32;
+    let number = parse_number(&number.to_string()).filter(|_| is_32_bit || column.kind == ColumnKind::Float64)?;
+    Some(floats_around(&number, is_32_bit)?.map(Value::Number))
 }
 
 fn beyond(bounds: &[Option<Value>; 2]) -> String {

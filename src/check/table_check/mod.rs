@@ -8,6 +8,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use itertools::Itertools;
 
+pub use self::comparable::type_of;
 use self::condition::{Conditions, Test};
 use super::ask::{Ask, Wanted};
 use super::judge::{Judge, RowRule, WrongRows};
@@ -26,7 +27,8 @@ pub async fn plan(task: &TableCheck, context: &Context<'_>) -> Vec<Result<Plan, 
     let found = found.await;
     let plans = task.checks.iter().enumerate().map(async |(index, rule)| {
         let (table, datastore) = found.as_ref().map_err(Clone::clone)?;
-        let filters = task.filter.iter().chain(&rule.filter).map(|filter| context.render(filter, datastore));
+        let filters =
+            task.filter.iter().chain(&rule.filter).map(|filter| context.render(filter, datastore, Some(table)));
         let filter = all_of(filters.collect::<Result<_, _>>()?);
         Planner { task, rule, at: format!("/checks/{index}"), table, datastore, filter, context }.plan().await
     });
@@ -96,7 +98,7 @@ impl Planner<'_> {
     }
 
     fn render(&self, sql: Option<&Trimmed>) -> Result<String, Obstacle> {
-        self.context.render(sql.map_or("", |sql| sql), self.datastore)
+        self.context.render(sql.map_or("", |sql| sql), self.datastore, Some(self.table))
     }
 
     fn column_of<'t>(&self, table: &'t Table, name: &str, key: &str) -> Result<&'t Column, Obstacle> {

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod rows;
+mod time;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use tokio::sync::Mutex;
 use super::connection::{feed, prepared_shape, reason};
 use super::{Connection, DatastoreError, Ending, Shape, Sink, TRUSTED_IDLE};
 use crate::definition::Resource;
+use crate::sql::cast::SQLITE_TIME;
 
 /// SQLite runs inside this process, and all its connections share this much.
 const HEAP_BYTES: i64 = 256 << 20;
@@ -35,6 +37,8 @@ pub(super) async fn connect(resource: &Resource, path: &Path) -> Result<Box<dyn 
     let options = SqliteConnectOptions::new().filename(path).read_only(true).pragma("query_only", "ON").with_regexp();
     // The query's own time-out is what ends a wait for a writer's lock.
     let options = options.busy_timeout(Duration::from_secs(3600)).disable_statement_logging();
+    let zone = resource.zone().clone();
+    let options = options.collation(SQLITE_TIME, move |left, right| time::order(left, right, &zone));
     let mut connection = options.connect().await.map_err(reason)?;
     let must_stop = Arc::new(AtomicBool::new(false));
     let flag = must_stop.clone();
@@ -48,6 +52,7 @@ pub(super) async fn connect(resource: &Resource, path: &Path) -> Result<Box<dyn 
         ffi::sqlite3_limit(database, ffi::SQLITE_LIMIT_ATTACHED, 0);
         // Otherwise a misspelt "column" is taken for text, which is never NULL, and the check passes.
         ffi::sqlite3_db_config(database, ffi::SQLITE_DBCONFIG_DQS_DML, 0, std::ptr::null_mut::<i32>());
+        time::add_function(database);
     }
     drop(handle);
     let connection = Arc::new(Mutex::new(connection));

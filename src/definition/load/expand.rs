@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::fault::unknown_name;
+use super::fault::{Fault, unknown_name, warning};
 use super::limits::Budget;
 use super::node::{Node, Shape};
 use super::text::Report;
@@ -106,6 +106,21 @@ pub fn check_template(spec: &Node, report: &mut Report) {
             report.error(node.at.or(node.key_at), unknown_name("parameter", parameter, declared.iter().copied()));
         }
     });
+}
+
+/// Warns of each parameter that a Template uses in no environment.
+pub fn unused_parameters(root: &Node) -> Vec<Fault> {
+    let mut used = HashSet::new();
+    for_each_parameter(&mut root.clone(), &mut |_, parameter| used.extend([parameter.to_owned()]));
+    let declared = root.find("/spec/parameters").into_iter().flat_map(Node::entries);
+    let unused = |(name, _): (&String, _)| {
+        let message = format!(
+            "the parameter `{name}` is never used, so a value under `with` changes nothing: \
+             write `${{param.{name}}}` as a whole value, or remove it"
+        );
+        warning(format!("/parameters/{name}"), message)
+    };
+    declared.filter(|(name, _)| !used.contains(*name)).map(unused).collect()
 }
 
 /// Visits each value that is exactly `${param.NAME}`.

@@ -27,6 +27,10 @@ pub fn error(at: impl Into<String>, message: impl ToString) -> Fault {
     Fault { severity: Severity::Error, at: at.into(), message: message.to_string(), is_unknown_name: false }
 }
 
+pub fn warning(at: impl Into<String>, message: impl ToString) -> Fault {
+    Fault { severity: Severity::Warning, ..error(at, message) }
+}
+
 pub fn unknown<'a>(at: &str, what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Fault {
     Fault { is_unknown_name: true, ..error(at, unknown_name(what, name, known)) }
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::fault::{Fault, error, unknown};
+use super::fault::{Fault, error, unknown, warning};
 use super::{checklist, notifying};
 use crate::definition::secret;
-use crate::definition::{Body, Engine, Expectation, Resource, Scalar, Severity, TableCheck, Task, Usage, Used};
+use crate::definition::{Body, Engine, Expectation, Resource, Scalar, TableCheck, Task, Usage, Used};
 use crate::sql::pattern::Pattern;
-use crate::sql::variable::{Origin, Reference, VariableError, references_in_text};
+use crate::sql::variable::{Origin, Reference, VariableError, references_in_text, refuse_as_name, untyped_bound};
 use crate::sql::{Dialect, TableName, gate};
 use crate::value::{Comparer, Value, parse_number};
 
@@ -76,6 +76,7 @@ pub fn check_task(task: &Task, neighbours: &Neighbours) -> Vec<Fault> {
         Body::TableCheck(body) => faults.extend(check_patterns(body)),
         Body::DataCheck(_) | Body::AggregationComparison(_) => {}
     }
+    faults.extend(check_period(task, neighbours));
     faults.extend(notifying::check_handlers(task, &neighbours.notifiers));
     faults
 }
@@ -87,7 +88,8 @@ fn check_usage(Usage { at, used }: &Usage, task: &Task, neighbours: &Neighbours)
             Some(unknown(at, "Resource", name, neighbours.resources.keys().copied()))
         }
         Used::Sql { resource, role, text } if let Some(dialect) = dialect(resource) => {
-            gate::admit(text, role, dialect).err().map(|problem| error(at, problem))
+            let names = || if text.contains("${") { refuse_as_name(text, dialect) } else { Ok(()) };
+            gate::admit(text, role, dialect).and_then(|()| names()).err().map(|problem| error(at, problem))
         }
         Used::Table { resource, name }
             if dialect(resource).is_some_and(|it| it != Dialect::Files) && !name.contains("${") =>
@@ -101,6 +103,27 @@ fn check_usage(Usage { at, used }: &Usage, task: &Task, neighbours: &Neighbours)
         (None, Err(problem)) => vec![error(at, problem)],
         (None, Ok(references)) => references.iter().filter_map(|it| check_variable(it, at, task, neighbours)).collect(),
     }
+}
+
+/// Warns of periods that no run checks, and of bounds that would take the wrong day from a column of dates.
+fn check_period(task: &Task, neighbours: &Neighbours) -> Vec<Fault> {
+    let Some(period) = task.settings.period else { return Vec::new() };
+    let gap = task.settings.schedule.as_ref().and_then(|schedule| schedule.never_checks(period)).map(|gap| {
+        let remedy = "a run checks only the period before its own, so schedule one in every period";
+        warning("/schedule", format!("this schedule never checks {gap}: {remedy}"))
+    });
+    let ambiguous = |Usage { at, used }| {
+        let Used::Sql { resource, text, .. } = used else { return None };
+        let resource = (*neighbours.resources.get(resource)?).filter(|resource| resource.zone() != task.zone())?;
+        let bound = untyped_bound(text, resource.dialect())?;
+        let name = bound.name();
+        let message = format!(
+            "the task's `timezone` is not the Resource's, so against a date `{bound}` can take the wrong day: \
+             write `${{{name}:date}}` against dates, or `${{{name}:instant}}` against timestamps"
+        );
+        Some(warning(at, message))
+    };
+    gap.into_iter().chain(task.usages().into_iter().filter_map(ambiguous)).collect()
 }
 
 fn check_patterns(table: &TableCheck) -> impl Iterator<Item = Fault> {
@@ -140,7 +163,7 @@ fn check_names(task: &Task) -> Vec<Fault> {
             faults.push(error(at, format!("two checks export `{variable}`: rename one")));
         } else if exports_nothing {
             let message = format!("`{variable}` is never exported: add `handlers: [{{type: VARIABLE}}]` to the task");
-            faults.push(Fault { severity: Severity::Warning, ..error(at, message) });
+            faults.push(warning(at, message));
         }
     }
     faults

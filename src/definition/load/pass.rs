@@ -9,6 +9,7 @@ use super::limits::{Budget, Excess};
 use super::node::{Node, Position};
 use super::read::Written;
 use super::text::{Report, Text};
+use crate::definition::diagnostic::MOST_REPORTED;
 use crate::definition::{Definition, Diagnostic, Family, Key, Kind, schema};
 
 pub struct Pass<'a> {
@@ -48,6 +49,7 @@ impl Pass<'_> {
         let mut report = Report { texts: self.texts, start, diagnostics: Vec::new() };
         let key = root.find("/metadata/name").and_then(Node::as_str).map(|name| Key::new(kind.family(), name));
         let mut json = validate(kind, &mut root, false, &mut report);
+        let unused = if kind == Kind::Template { expand::unused_parameters(&root) } else { Vec::new() };
         let mut is_expanded = true;
         if ["/spec/environments", "/spec/template"].iter().any(|pointer| root.find(pointer).is_some()) {
             let was_valid = report.diagnostics.is_empty();
@@ -65,6 +67,9 @@ impl Pass<'_> {
         let typed = is_expanded.then(|| Definition::from_json(&json.to_string()));
         if let Some(Err(error)) = typed.as_ref().filter(|_| report.diagnostics.is_empty()) {
             report.error(None, error);
+        }
+        if report.diagnostics.is_empty() {
+            report.diagnostics.extend(unused.iter().take(MOST_REPORTED).map(|it| it.located(&root, start, self.texts)));
         }
         (Entry { key, root, start, definition: typed.and_then(Result::ok) }, report.diagnostics)
     }

@@ -381,3 +381,49 @@ fn an_error_about_a_definition_that_is_gone_cites_no_file() {
     let about = |name| definitions.error_at(&Key::new(Family::Task, name), "", "no");
     assert_eq!([about("t").to_string(), about("gone").to_string()], ["a.yaml:4: no", "no"]);
 }
+
+#[test]
+fn a_variable_is_refused_where_only_a_name_makes_sense() {
+    let with = |sql: &str| {
+        let spec =
+            format!("{{resourceId: shop, variables: {{c: email}}, checks: [{{name: c, sql: '{sql}', expected: 0}}]}}");
+        document("DataCheck", "t", &spec)
+    };
+    assert_refused(&with("SELECT COUNT(*) FROM x WHERE ${c} IS NULL"), "never as a column's name");
+    assert_refused(&with("SELECT COUNT(${param.c}) FROM x"), "never a column's or table's name");
+    assert_eq!(said(&with("SELECT MAX(${run.date}) FROM x WHERE kind = ${c}")), [""; 0]);
+}
+
+#[track_caller]
+fn assert_warned(yaml: &str, reason: &str) {
+    let said = said(yaml);
+    assert!(said.len() == 1 && said[0].contains(reason), "wanted one warning with {reason:?}, got {said:#?}");
+    assert!(load_bytes(yaml.as_bytes(), None).definitions.is_some());
+}
+
+#[test]
+fn a_period_that_may_be_missed_is_warned_of() {
+    let with = |settings: &str, filter: &str| {
+        let rule = format!("{{type: NOT_NULL, column: a, filter: '{filter}'}}");
+        document(
+            "TableCheck",
+            "t",
+            &format!("{{resourceId: shop, table: x, period: DAY, {settings}, checks: [{rule}]}}"),
+        )
+    };
+    assert_warned(&with("schedule: 0 6 * * 1-5", "a"), "never checks Fridays, Saturdays");
+    for filter in ["date(a) >= ${period.start}", "a IN (SELECT a FROM y WHERE day >= ${period.start})"] {
+        assert_warned(&with("timezone: Asia/Tokyo", filter), "`${period.start:date}`");
+        assert_eq!(said(&with("timezone: UTC", filter)), [""; 0]);
+    }
+    for filter in ["a >= ${period.start}", "date(a) >= ${period.start:date}", "f(a) < ${period.end:instant}"] {
+        assert_eq!(said(&with("timezone: Asia/Tokyo", filter)), [""; 0]);
+    }
+}
+
+#[test]
+fn a_parameter_that_no_environment_uses_is_warned_of() {
+    let spec = "{kind: TableCheck, parameters: {a: 1, b: 1, c: 1}, properties: {table: '${param.a}'}, \
+        environments: {prod: {properties: {filter: '${param.b}'}}}}";
+    assert_warned(&document("Template", "k", spec), "the parameter `c` is never used");
+}

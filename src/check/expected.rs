@@ -42,10 +42,15 @@ impl Expected {
     }
 
     pub fn holds(&self, actual: &Value) -> Result<bool, Unable> {
-        let order = |expected| self.comparer.order(actual, expected);
+        let order = |expected| self.comparer.rank(actual, expected);
         match (&self.values[..], &self.tolerance) {
             ([lowest, highest], _) => Ok(order(lowest)?.is_ge() & order(highest)?.is_le()),
             ([expected], Some(tolerance)) => self.comparer.within(actual, expected, tolerance),
+            // Text may only look like an interval, so `EQ` asks for the same spelling, and `NE` for another length too.
+            ([expected], None) if matches!(self.compare_type, CompareType::Eq | CompareType::Ne) => {
+                let is_as_long = self.compare_type == CompareType::Ne && order(expected).is_ok_and(|it| it.is_eq());
+                Ok(self.compare_type.accepts(self.comparer.order(actual, expected)?) && !is_as_long)
+            }
             ([expected], None) => order(expected).map(|order| self.compare_type.accepts(order)),
             _ => Err(Unable::ExpectedIsNull),
         }

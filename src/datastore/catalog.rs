@@ -26,6 +26,8 @@ pub struct Column {
     pub kind: ColumnKind,
     /// Whether the engine's own `=` on it is by code point, so that it needs no cast to be exact.
     pub compares_exactly: bool,
+    /// Whether it holds PostgreSQL's arrays, records or JSON.
+    pub is_structured: bool,
     /// Whether the engine's statistics show few distinct values. This guides speed, never a result.
     pub has_few_values: bool,
     /// For a file's column that is text because of some cells: which, and what to do about them.
@@ -58,7 +60,16 @@ impl Table {
 
 impl Column {
     pub fn new(name: String, type_name: String, kind: ColumnKind) -> Self {
-        Self { name, type_name, kind, compares_exactly: false, has_few_values: false, why_text: None, as_written: None }
+        Self {
+            name,
+            type_name,
+            kind,
+            compares_exactly: false,
+            is_structured: false,
+            has_few_values: false,
+            why_text: None,
+            as_written: None,
+        }
     }
 }
 

@@ -37,6 +37,12 @@ impl Dialect {
         }
     }
 
+    /// A column of MySQL's bytes without those that are not UTF-8, which it would read as `?`.
+    pub fn only_text(self, column: &str, type_name: &str) -> Option<String> {
+        (self == Self::MySql && (type_name.contains("binary") || type_name.contains("blob")))
+            .then(|| format!("CASE WHEN {} = {column} THEN {column} END", self.exact_text(column)))
+    }
+
     /// A number as the nearest float of a column's width, so that a stored 0.1 equals 0.1.
     pub fn as_float(self, number: &Value, is_32_bit: bool) -> String {
         let literal = match self {
@@ -57,7 +63,14 @@ impl Dialect {
 
 /// SQLite keeps times as text in many spellings. This is a column as a number that orders them.
 pub fn sqlite_time(column: &str) -> String {
-    format!("CASE WHEN TYPEOF({column}) = 'text' THEN JULIANDAY({column}) END")
+    // JULIANDAY alone takes 30 February for a day in March, and reads `now`, `12:00` and `2460000` too.
+    let day = format!("SUBSTR({column}, 1, 10)");
+    format!("CASE WHEN TYPEOF({column}) = 'text' AND DATE({day}, '+0 days') = {day} THEN JULIANDAY({column}) END")
+}
+
+/// A column of MySQL's dates or times without those that no calendar has, such as `0000-00-00` and `2031-02-30`.
+pub fn mysql_time(column: &str) -> String {
+    format!("CASE WHEN DAYOFMONTH({column}) BETWEEN 1 AND DAYOFMONTH(LAST_DAY({column})) THEN {column} END")
 }
 
 /// A moment as the number to hold against [`sqlite_time`] of `column`.

@@ -64,7 +64,12 @@ impl Aggregate {
         };
         // MySQL has no FILTER, and Trino works out the argument even for the rows that it leaves out.
         if matches!(dialect, Dialect::MySql | Dialect::Trino) {
-            let argument = if argument == "*" { "1" } else { argument };
+            let argument = match *function {
+                _ if argument == "*" => "1".to_owned(),
+                // An ENUM or a SET is summed by its number, but CASE would give its text.
+                "SUM" | "AVG" if dialect == Dialect::MySql => format!("({argument}) + 0"),
+                _ => argument.clone(),
+            };
             format!("{function}({distinct}CASE WHEN {condition} THEN {argument} END)")
         } else {
             format!("{function}({distinct}{argument}) FILTER (WHERE {condition})")
@@ -85,10 +90,10 @@ impl Measure {
     pub fn filter_can_move(&self, dialect: Dialect) -> bool {
         let Some(filter) = &self.filter else { return true };
         match dialect {
-            // In WHERE alone, `IS NULL` also finds zero dates. And CASE can change the type that MIN or MAX gives.
+            // In WHERE alone, `IS NULL` also finds zero dates. And CASE can change the type that is ordered or told apart.
             Dialect::MySql => {
                 !super::shareable::tests_for_null(filter, dialect)
-                    && self.aggregates().all(|aggregate| !matches!(aggregate.function, "MIN" | "MAX"))
+                    && self.aggregates().all(|it| !it.distinct && !matches!(it.function, "MIN" | "MAX"))
             }
             _ => true,
         }
@@ -200,7 +205,7 @@ mod tests {
         ];
         assert_eq!(
             sql(&measures, Dialect::MySql).0,
-            "SELECT SUM(CASE WHEN b <> 0 THEN a / b END) AS value_0, COUNT(CASE WHEN c THEN 1 END) AS value_1 \
+            "SELECT SUM(CASE WHEN b <> 0 THEN (a / b) + 0 END) AS value_0, COUNT(CASE WHEN c THEN 1 END) AS value_1 \
              FROM t WHERE (b <> 0) OR (c)"
         );
     }

@@ -136,8 +136,7 @@ pub fn is_plain_condition(condition: &str, dialect: Dialect) -> bool {
 
 pub(super) fn tests_for_null(condition: &str, dialect: Dialect) -> bool {
     let Ok(tokens) = lexer::tokens(condition, dialect) else { return true };
-    let words = lexer::without_blanks(&tokens);
-    words.windows(2).any(|pair| pair[0].is("is") && pair[1].is("null"))
+    tokens.iter().any(|token| token.is_any(&["null", "isnull", "unknown"]))
 }
 
 pub(super) fn is_scalar(function: &Function) -> bool {

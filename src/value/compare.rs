@@ -6,6 +6,7 @@ use std::str::FromStr;
 use bigdecimal::{BigDecimal, Signed};
 use jiff::tz::TimeZone;
 
+use super::interval::{excess, order_intervals};
 use super::{Duration, Moment, Time, Value, ValueType, float_to_decimal, parse_boolean, parse_number, parse_time};
 
 /// Why two values have no order. It is never a pass, whatever the operator.
@@ -21,6 +22,12 @@ pub enum Unable {
     Unreadable { value: String, wanted: ValueType },
     #[error("{0} can't be compared with {1}")]
     Types(ValueType, ValueType),
+    #[error(
+        "{0} is not a length of time such as `6h`, `2 days` or `01:30:00`: write one, or select a number of seconds"
+    )]
+    NoInterval(String),
+    #[error("the order depends on how long a month is: use months on both sides, or on neither")]
+    MonthsVary,
 }
 
 /// How far apart two values may be and still count as equal, the bound included.
@@ -60,6 +67,11 @@ impl Comparer {
         Self { actual_zone: zone.clone(), expected_zone: zone.clone(), allows_float_noise: true }
     }
 
+    /// Like [`Self::order`], for asking which is the greater: text that spells an interval counts by its length.
+    pub fn rank(&self, actual: &Value, expected: &Value) -> Result<Ordering, Unable> {
+        order_intervals(actual, expected).unwrap_or_else(|| self.order(actual, expected))
+    }
+
     pub fn order(&self, actual: &Value, expected: &Value) -> Result<Ordering, Unable> {
         use ValueType::{Boolean, Date, Number, Text, Timestamp};
         match (actual, expected) {
@@ -82,6 +94,9 @@ impl Comparer {
     pub fn within(&self, actual: &Value, expected: &Value, tolerance: &Tolerance) -> Result<bool, Unable> {
         types(actual, expected)?;
         let amount = match tolerance {
+            Tolerance::Time(length) if let Some(excess) = excess(actual, expected) => {
+                return Ok(excess?.iter().all(|nanos| nanos.abs() <= length.nanos()));
+            }
             Tolerance::Time(length) => {
                 return self.moments(actual, expected).map(|(a, b)| (a.0 - b.0).abs() <= length.nanos());
             }

@@ -2,6 +2,7 @@
 
 mod compare;
 mod duration;
+mod interval;
 mod moment;
 mod number;
 pub mod script;
@@ -17,6 +18,7 @@ use serde_json::Value as Json;
 
 pub use compare::{Comparer, Tolerance, Unable};
 pub use duration::Duration;
+pub use interval::order_intervals;
 pub use moment::{Moment, Time, parse_time};
 pub use number::{float_to_decimal, floats_around, has_leading_zero, parse_number};
 

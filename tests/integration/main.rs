@@ -21,6 +21,7 @@ mod data_check;
 mod docs;
 mod drift;
 mod editor;
+mod engine_types;
 mod fairness;
 mod faults;
 mod files;

@@ -13,7 +13,7 @@ use crate::outcome::review::Refusal;
 use crate::outcome::{Correctable, Difference, Outcome};
 use crate::sql::pattern::Pattern;
 use crate::value::script::{Script, ScriptError};
-use crate::value::{Comparer, Tolerance, Unable, Value, ValueType, parse_number};
+use crate::value::{Comparer, Tolerance, Unable, Value, ValueType, order_intervals, parse_number};
 
 #[derive(Debug, Clone)]
 pub struct Rule {
@@ -146,6 +146,9 @@ impl Tester<'_> {
 
     /// Only numbers and times have an order. Two texts must both read as one or the other.
     fn order(&self, observed: &Value, expected: &Value) -> Result<Ordering, Mismatch> {
+        if let Some(order) = order_intervals(observed, expected) {
+            return order.map_err(unable);
+        }
         let comparer = &self.rule.comparer;
         let has_order = |value: &Value| !matches!(value, Value::Boolean(_) | Value::Bytes(_));
         let typed = match (observed, expected) {

@@ -39,6 +39,10 @@ impl Conditions<'_> {
             ValueType::Date | ValueType::Timestamp if self.dialect == Dialect::Sqlite => {
                 self.sqlite_times(column, values)
             }
+            time @ (ValueType::Date | ValueType::Timestamp) if self.dialect == Dialect::MySql => {
+                let values = self.literals(column, values, time)?;
+                Ok(Comparable { column: cast::mysql_time(&name), may_be_unreadable: true, values })
+            }
             other => self.literals(column, values, other).map(plain),
         }
     }

@@ -43,6 +43,11 @@ impl Conditions<'_> {
         self.dialect.readable(name, &column.type_name)
     }
 
+    /// The opposite of `IS NULL`. Of a record, `IS NOT NULL` would ask that no field is NULL.
+    pub fn is_present(&self, column: &Column, name: &str) -> String {
+        if column.is_structured { format!("NOT ({name} IS NULL)") } else { format!("{name} IS NOT NULL") }
+    }
+
     fn about(&self, column: &Column, breach: String, description: &str) -> Test {
         let description = format!("`{}` {description}", column.name);
         Test {
@@ -134,7 +139,11 @@ impl Conditions<'_> {
         let spelt = Pattern::parse(pattern).and_then(|pattern| pattern.for_dialect(self.dialect));
         let spelt = spelt.map_err(|error| Obstacle::error(format!("{}/pattern", self.at), error))?;
         let name = self.quote(column);
-        let breach = format!("{name} IS NOT NULL AND NOT ({})", self.dialect.matches(&self.spelling(column), &spelt));
+        let mismatch = match self.dialect.only_text(&name, &column.type_name) {
+            Some(text) => self.dialect.is_not(&self.dialect.matches(&text, &spelt), true),
+            None => format!("NOT ({})", self.dialect.matches(&self.spelling(column), &spelt)),
+        };
+        let breach = format!("{} AND {mismatch}", self.is_present(column, &name));
         Ok(self.per_value(column, self.about_spelling(column, breach, &format!("does not match {pattern}"))))
     }
 
@@ -157,20 +166,21 @@ impl Conditions<'_> {
         let both_exact = columns.iter().all(|column| column.compares_exactly) && child.1.kind == parent.1.kind;
         let is_direct =
             both_exact || (types[0] == types[1] && types[0] != ValueType::Text) || types.into_iter().all(is_time);
+        let only_text = |side: usize| self.dialect.only_text(&names[side], &columns[side].type_name);
         let [value, key] = [0, 1].map(|side| match types[side] {
             ValueType::Text if reads_numbers => {
                 self.dialect.text_as_number(&self.readable(columns[side], &names[side]))
             }
             _ if reads_numbers || is_direct => names[side].clone(),
-            _ => self.dialect.exact_key(&self.readable(columns[side], &names[side])),
+            _ => self.dialect.exact_key(&only_text(side).unwrap_or_else(|| self.readable(columns[side], &names[side]))),
         });
         let mut absent = self.dialect.is_absent(&value, &format!("{} AS {PARENT}", parent.0.sql), &key);
-        if reads_numbers {
+        if reads_numbers || (!is_direct && only_text(0).is_some()) {
             absent = self.dialect.is_not(&absent, false);
         }
         let test = self.about(
             child.1,
-            format!("{} IS NOT NULL AND {absent}", names[0]),
+            format!("{} AND {absent}", self.is_present(child.1, &names[0])),
             &format!("is not in `{parent_name}`"),
         );
         Ok(Test { reads_only_its_row: false, ..test })
@@ -178,7 +188,16 @@ impl Conditions<'_> {
 
     /// What tells a column's values apart exactly, for grouping.
     pub fn key(&self, column: &Column, name: &str) -> String {
-        if type_of(column.kind) == ValueType::Text && !column.compares_exactly {
+        // Equal values of these can be spelt apart: `1 day` and `24:00:00`, or `1.0` and `1`.
+        let compares_by_value = self.dialect == Dialect::Postgres
+            && (column.type_name.starts_with("interval")
+                || ["numrange", "nummultirange"].contains(&&*column.type_name));
+        if compares_by_value {
+            name.to_owned()
+        } else if column.is_structured {
+            // Unlike the type's own `=`, this always exists, and minds letter case.
+            format!("TO_JSONB({name})")
+        } else if type_of(column.kind) == ValueType::Text && !column.compares_exactly {
             self.dialect.exact_key(&self.readable(column, name))
         } else {
             name.to_owned()

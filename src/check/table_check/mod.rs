@@ -177,7 +177,7 @@ impl Planner<'_> {
         let dialect = self.datastore.dialect();
         let columns: Vec<&Column> =
             self.rule.columns.iter().map(|name| self.column_of(self.table, name, "columns")).try_collect()?;
-        let present = columns.iter().map(|column| format!("{} IS NOT NULL", dialect.quote(&column.name))).join(" AND ");
+        let present = columns.iter().map(|it| self.conditions().is_present(it, &dialect.quote(&it.name))).join(" AND ");
         let keys = columns
             .iter()
             .map(|column| self.conditions().key(column, &dialect.quote(&column.name)))

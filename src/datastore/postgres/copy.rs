@@ -47,6 +47,7 @@ pub fn statement(sql: &str, types: &[u32]) -> String {
     let names = (0..types.len()).map(|index| format!("c{index}")).collect_vec();
     let mut columns = names.iter().zip(types).map(|(name, type_id)| match READ_IN_BINARY.contains(type_id) {
         true => name.clone(),
+        false if *type_id == oid::MONEY => format!("CAST({name} AS NUMERIC)"),
         // A cast to text need not give what the type prints, and `IS NULL` is true of a record of NULLs.
         false => format!("CASE WHEN pg_catalog.num_nulls({name}) = 0 THEN pg_catalog.concat({name}) END"),
     });
@@ -114,7 +115,7 @@ fn pack(type_id: u32, field: &[u8], zone: &TimeZone, out: &mut Packer) -> Option
         oid::OID => out.decimal(u32::from_be_bytes(field.try_into().ok()?).into(), 0),
         oid::FLOAT4 => out.value(&Value::from_f32(f32::from_be_bytes(field.try_into().ok()?))),
         oid::FLOAT8 => out.value(&Value::Float(f64::from_be_bytes(field.try_into().ok()?))),
-        oid::NUMERIC => numeric(field, out)?,
+        oid::NUMERIC | oid::MONEY => numeric(field, out)?,
         oid::BPCHAR => out.text(&field[..field.iter().rposition(|byte| *byte != b' ').map_or(0, |last| last + 1)]),
         oid::DATE => match i32::from_be_bytes(field.try_into().ok()?) {
             i32::MAX => out.text(b"infinity"),

@@ -50,11 +50,15 @@ struct Postgres {
     zone: TimeZone,
     /// Set anew in each transaction, so that neither an earlier check nor a pooler's other clients can change them.
     settings: String,
+    schema: Option<String>,
     /// The server process of the current transaction, or 0, which is none.
     process: Arc<AtomicI32>,
     /// After a `COPY` is refused, the driver would give each query the answer to the one before.
     is_out_of_step: bool,
 }
+
+/// Tells the queries of the catalog the Resource's `schema`.
+const SCHEMA_SETTING: &str = "tallyline.schema";
 
 /// Finds a state store whose runs this user can read.
 const READABLE_STORE: &str = "SELECT 1 FROM pg_catalog.pg_class AS mark JOIN pg_catalog.pg_class AS runs USING (relnamespace) \
@@ -94,23 +98,46 @@ pub(super) async fn connect(
     Ok(Box::new(Postgres {
         connection,
         meter,
+        settings: settings(&resource.spec, &options),
+        schema: resource.spec.schema.clone(),
         options,
         zone: resource.zone().clone(),
-        settings: settings(&resource.spec),
         process: Default::default(),
         is_out_of_step: false,
     }))
 }
 
-fn settings(spec: &ResourceSpec) -> String {
+fn settings(spec: &ResourceSpec, options: &PgConnectOptions) -> String {
     let zone = Dialect::Postgres.text(&spec.timezone.to_string());
     let mut settings = format!(
-        "SET LOCAL standard_conforming_strings = on; SET LOCAL bytea_output = hex; SET LOCAL TimeZone = {zone};"
+        "SET LOCAL standard_conforming_strings = on; SET LOCAL bytea_output = hex; SET LOCAL TimeZone = {zone}; \
+         SET LOCAL IntervalStyle = postgres;"
     );
+    // A query from which a policy would hide rows is then an error.
+    if !options.get_options().is_some_and(|options| options.contains("row_security")) {
+        settings += " SET LOCAL row_security = off;";
+    }
     if let Some(schema) = &spec.schema {
-        settings += &format!(" SET LOCAL search_path = {};", Dialect::Postgres.quote(schema));
+        let [name, first] = [schema, &Dialect::Postgres.quote(schema)].map(|it| Dialect::Postgres.text(it));
+        // Without the user's own path, an extension's operators are hidden, and `citext` quietly compares as text.
+        settings += &format!(
+            " SET LOCAL {SCHEMA_SETTING} = {name}; SELECT set_config('search_path', \
+             concat_ws(', ', {first}, NULLIF(current_setting('search_path'), '')), true);"
+        );
     }
     settings
+}
+
+fn with_remedy(error: DatastoreError) -> DatastoreError {
+    match error {
+        DatastoreError::Query(message) if message.contains("row-level security policy") => {
+            DatastoreError::Query(format!(
+                "{message}, which could hide bad rows: give the user BYPASSRLS, or, if policies are meant to apply, \
+                 add `options=-crow_security=on` to the Resource's URL"
+            ))
+        }
+        other => other,
+    }
 }
 
 impl Postgres {
@@ -119,20 +146,32 @@ impl Postgres {
         self.process.store(0, Ordering::Relaxed);
         let (settings, milliseconds) = (&self.settings, backstop.as_millis());
         let begin = format!(
-            "BEGIN READ ONLY; {settings} SET LOCAL statement_timeout = {milliseconds}; SELECT pg_backend_pid()"
+            "BEGIN READ ONLY; {settings} SET LOCAL statement_timeout = {milliseconds}; SELECT pg_backend_pid(), current_schema()"
         );
         let rows = raw_sql(AssertSqlSafe(begin)).fetch_all(&mut self.connection).await?;
-        let process = rows.first().map(|row| row.try_get(0)).transpose()?;
+        let process = rows.last().map(|row| row.try_get(0)).transpose()?;
         self.process.store(process.unwrap_or_default(), Ordering::Relaxed);
-        Ok(())
+        match &self.schema {
+            // The server would pass over it, to tables of the same names in the next.
+            Some(schema) if rows.last().and_then(|row| row.try_get(1).ok()) != Some(schema.as_str()) => Err(
+                DatastoreError::Query(format!("the schema `{schema}` does not exist, or the user lacks USAGE on it")),
+            ),
+            _ => Ok(()),
+        }
     }
 
     async fn read(&mut self, sql: &str, backstop: Duration, sink: &mut Sink<'_>) -> Result<Ending, DatastoreError> {
         self.begin(backstop).await?;
         // Only the text protocol gives every type exactly, but it would run a second statement. Preparing refuses one.
-        self.connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?;
+        let statement = self.connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?;
+        let mut money_scale = 0;
+        if statement.columns().iter().any(|column| oid::of(column) == oid::MONEY) {
+            money_scale =
+                raw_sql("SELECT scale(0::money::numeric)").fetch_one(&mut self.connection).await?.try_get(0)?;
+        }
         let zone = &self.zone;
-        feed(raw_sql(AssertSqlSafe(sql)).fetch(&mut self.connection), |row| sink(&TextRow { row, zone })).await
+        feed(raw_sql(AssertSqlSafe(sql)).fetch(&mut self.connection), |row| sink(&TextRow { row, zone, money_scale }))
+            .await
     }
 
     /// Starts a transaction, whose locks keep the query's columns as they are now.
@@ -167,7 +206,7 @@ impl Postgres {
 
     /// Ends the transaction, unless its query may still be running.
     async fn finish<T>(&mut self, result: Result<(T, Ending), DatastoreError>) -> Result<(T, Ending), DatastoreError> {
-        let result = result.map_err(|error| self.meter.explain(error));
+        let result = result.map_err(|error| with_remedy(self.meter.explain(error)));
         if matches!(result, Ok((_, Ending::Complete)) | Err(DatastoreError::Query(_))) {
             raw_sql("ROLLBACK")
                 .execute(&mut self.connection)

@@ -56,6 +56,10 @@ impl Row for JsonRow<'_> {
             ColumnKind::Date => parse_time(text).map(|date| date.in_zone(self.zone)),
             ColumnKind::Timestamp => moment(text, self.zone).map(Value::Timestamp),
             ColumnKind::Text if type_name.starts_with("char") => Some(Value::text(text.trim_end_matches(' '))),
+            // Its own `1-2` can't be told from other text.
+            _ if type_name.eq_ignore_ascii_case("interval year to month") => {
+                text.rsplit_once('-').map(|(years, months)| Value::Text(format!("{years}y {months}mo")))
+            }
             _ if type_name == "varbinary" => BASE64_STANDARD.decode(text).ok().map(Value::Bytes),
             _ => None,
         };

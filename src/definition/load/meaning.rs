@@ -176,7 +176,7 @@ fn has_crossed_bounds(expectation: &Expectation) -> bool {
     let as_time = |value: &Value| value.moment(&TimeZone::UTC).map_or_else(|_| value.clone(), Value::Timestamp);
     is_fixed(min)
         && is_fixed(max)
-        && Comparer::single_value(&TimeZone::UTC).order(&as_time(min), &as_time(max)).is_ok_and(|order| order.is_gt())
+        && Comparer::single_value(&TimeZone::UTC).rank(&as_time(min), &as_time(max)).is_ok_and(|order| order.is_gt())
 }
 
 fn check_variable(reference: &Reference, at: &str, task: &Task, neighbours: &Neighbours) -> Option<Fault> {

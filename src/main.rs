@@ -4,7 +4,6 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    tallyline::datastore::allow_huge_pages(false);
     for name in tallyline::datastore::AMBIENT_VARIABLES {
         // SAFETY: no other thread exists yet.
         unsafe { std::env::remove_var(name) };

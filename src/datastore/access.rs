@@ -23,7 +23,7 @@ pub enum Typed {
     ByEveryCell,
     /// For queries that are only planned.
     ByTheStart,
-    /// By the start, and a scan fails if a later cell proves them wrong.
+    /// For plain scans alone: by the start, and the scan fails if a later cell proves them wrong.
     WhileRead,
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Float32Array, Int32Array, RecordBatch, StringArray};
+use datafusion::arrow::array::{ArrayRef, Decimal128Array, Float32Array, Int32Array, RecordBatch, StringArray};
 use datafusion::parquet::arrow::ArrowWriter;
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
@@ -296,6 +296,33 @@ fn a_table_is_held_against_its_export(engine: Engine) {
     compare(",008\n\"", "table: a.csv").exits(3);
 }
 
+fn write_parquet<const N: usize>(project: &Project, name: &str, columns: [(&str, ArrayRef); N]) {
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let file = std::fs::File::create(project.path(name)).unwrap();
+    let mut writer = ArrowWriter::try_new(file, batch.schema(), None).unwrap();
+    writer.write(&batch).and_then(|()| writer.close()).unwrap();
+}
+
+#[test]
+fn parquet_decimals_of_any_width_are_compared_to_the_cent() {
+    let project = Project::new();
+    project.define("Resource", "exports", "{type: files, path: .}");
+    // Each width is stored in another way, and the last row of each file is its own.
+    for digits in [9, 15, 18, 30] {
+        let cents = (-15_000..15_000).chain([digits.into()]);
+        let cents = Decimal128Array::from_iter_values(cents).with_precision_and_scale(digits, 2).unwrap();
+        let keys = Int32Array::from_iter_values(0..30_001);
+        write_parquet(&project, &format!("d{digits}.parquet"), [("k", Arc::new(keys)), ("v", Arc::new(cents))]);
+    }
+    for other in ["d9", "d18", "d30"] {
+        let sides =
+            format!("left: {{resourceId: exports, table: d15}}, right: {{resourceId: exports, table: {other}}}");
+        let output = project.run_task("Checklist", &format!("lists: {{{sides}, keys: [k], compareAll: true}}"));
+        let run = counts(output.exits(1), [30_001, 1, 0, 0, 0, 0]).run("t");
+        assert_eq!(run["findings"][0]["differences"][0]["observed"].to_string(), "0.15");
+    }
+}
+
 #[test]
 fn parquet_tells_empty_text_from_null() {
     let project = Project::new();
@@ -304,10 +331,7 @@ fn parquet_tells_empty_text_from_null() {
         ("memo", Arc::new(StringArray::from(vec![Some(""), None, None]))),
         ("share", Arc::new(Float32Array::from(vec![0.1, 0.2, f32::NAN]))),
     ];
-    let batch = RecordBatch::try_from_iter(columns).unwrap();
-    let mut writer =
-        ArrowWriter::try_new(std::fs::File::create(project.path("a.parquet")).unwrap(), batch.schema(), None).unwrap();
-    writer.write(&batch).and_then(|()| writer.close()).unwrap();
+    write_parquet(&project, "a.parquet", columns);
     project.define("Resource", "exports", "{type: files, path: .}");
     let spec = inline("", "{k: 1, share: 0.1}, {k: 2, memo: null, share: 0.2}, {k: 3, share: 0}", "compareAll: true");
     let output = project.run_task("Checklist", &spec.replace("records: []", "resourceId: exports, table: a"));

@@ -201,14 +201,15 @@ fn stream(mut rows: &[Row], random: &mut Rng) -> mpsc::Receiver<Batch> {
         rows.split_off(..random.usize(..200).min(rows.len())).filter(|part| !(part.is_empty() && rows.is_empty()))
     {
         let (scale, factor) = random.choice([(2, 1), (2, 1), (3, 10)]).unwrap();
+        let digits = part.iter().map(|row| row.1.map(|digits| digits * factor));
         let mut batch = Batch {
             rows: part.len(),
             columns: vec![
-                Cells::Integers(part.iter().map(|row| row.0).collect()),
-                Cells::Decimals(
-                    part.iter().map(|row| row.1.map(|digits| i128::from(digits) * factor)).collect(),
-                    scale,
-                ),
+                Cells::Short(part.iter().map(|row| row.0).collect(), 0),
+                match random.bool() {
+                    true => Cells::Short(digits.collect(), scale),
+                    false => Cells::Long(digits.map(|digits| digits.map(i128::from)).collect(), scale),
+                },
                 Cells::Texts(part.iter().map(|row| row.2).collect()),
             ],
         };

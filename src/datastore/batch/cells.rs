@@ -10,9 +10,9 @@ const LONGEST_INLINE_TEXT: u32 = 12;
 /// One column of a batch. The commonest Arrow arrays stay as they are, and only the cells that are needed get packed.
 pub enum Cells {
     Packed(Packed),
-    Integers(Int64Array),
-    /// With their scale.
-    Decimals(Decimal128Array, u8),
+    /// The digits of numbers, with their scale.
+    Short(Int64Array, u8),
+    Long(Decimal128Array, u8),
     Days(Date32Array),
     Texts(StringViewArray),
 }
@@ -23,8 +23,8 @@ impl Cells {
     pub fn integer(&self, row: usize) -> Option<i128> {
         match self {
             Self::Packed(cells) => cells.cell(row).as_integer(),
-            Self::Integers(array) if array.is_valid(row) => Some(array.value(row).into()),
-            Self::Decimals(array, 0) if array.is_valid(row) => Some(array.value(row)),
+            Self::Short(array, 0) if array.is_valid(row) => Some(array.value(row).into()),
+            Self::Long(array, 0) if array.is_valid(row) => Some(array.value(row)),
             _ => None,
         }
     }
@@ -33,8 +33,8 @@ impl Cells {
     pub fn pack(&self, row: usize, out: &mut Packer) {
         match self {
             Self::Packed(cells) => out.cell(cells.cell(row)),
-            Self::Integers(array) if array.is_valid(row) => out.decimal(array.value(row).into(), 0),
-            Self::Decimals(array, scale) if array.is_valid(row) => out.decimal(array.value(row), *scale),
+            Self::Short(array, scale) if array.is_valid(row) => out.decimal(array.value(row).into(), *scale),
+            Self::Long(array, scale) if array.is_valid(row) => out.decimal(array.value(row), *scale),
             Self::Days(array) if array.is_valid(row) => out.day(array.value(row).into()),
             Self::Texts(array) if array.is_valid(row) => out.text(array.value(row).as_bytes()),
             _ => out.null(),
@@ -67,8 +67,15 @@ impl Cells {
                 let differs = |at: usize| !are_same && a.cell(first + at) != b.cell(other_first + at);
                 (0..count).filter(|at| a.cell(first + at).is_void() || differs(*at)).for_each(in_doubt);
             }
-            (Self::Integers(a), Self::Integers(b)) => run.of_primitives(a, b, in_doubt),
-            (Self::Decimals(a, scale), Self::Decimals(b, other_scale)) if scale == other_scale => {
+            (Self::Short(a, scale), Self::Short(b, other_scale)) if scale == other_scale => {
+                run.of_primitives(a, b, in_doubt)
+            }
+            (Self::Short(a, scale), Self::Long(b, other_scale)) if scale == other_scale => {
+                let digits = a.values()[first..][..count].iter().zip(&b.values()[other_first..]);
+                run.report(a, b, digits.map(|(own, other)| i128::from(*own) != *other), in_doubt);
+            }
+            (Self::Long(..), Self::Short(..)) => other.unless_same(other_first, self, first, count, in_doubt),
+            (Self::Long(a, scale), Self::Long(b, other_scale)) if scale == other_scale => {
                 run.of_primitives(a, b, in_doubt)
             }
             (Self::Days(a), Self::Days(b)) => run.of_primitives(a, b, in_doubt),
@@ -108,7 +115,13 @@ impl Run {
 
     /// What lies under a NULL means nothing, so two that agree there are still in doubt.
     #[inline]
-    fn report<A: Array>(self, a: &A, b: &A, differs: impl Iterator<Item = bool>, mut in_doubt: impl FnMut(usize)) {
+    fn report(
+        self,
+        a: &impl Array,
+        b: &impl Array,
+        differs: impl Iterator<Item = bool>,
+        mut in_doubt: impl FnMut(usize),
+    ) {
         let has_nulls = a.null_count() + b.null_count() > 0;
         for (at, differs) in differs.enumerate() {
             if differs || (has_nulls && (a.is_null(self.first + at) || b.is_null(self.other_first + at))) {

@@ -104,11 +104,12 @@ fn as_json(array: &dyn Array, row: usize, zone: &TimeZone) -> Option<Json> {
 /// A column for a list, with the values that [`cell_value`] gives.
 pub fn list_cells(array: &dyn Array, zone: &TimeZone) -> Cells {
     match *array.data_type() {
-        DataType::Int64 => Cells::Integers(array.as_primitive().clone()),
-        DataType::Int32 => Cells::Integers(array.as_primitive::<Int32Type>().unary(i64::from)),
-        DataType::Decimal128(_, scale @ 0..QUOTIENT_SCALE) => {
-            Cells::Decimals(array.as_primitive().clone(), scale as u8)
+        DataType::Int64 => Cells::Short(array.as_primitive().clone(), 0),
+        DataType::Int32 => Cells::Short(array.as_primitive::<Int32Type>().unary(i64::from), 0),
+        DataType::Decimal64(_, scale @ 0..) => {
+            Cells::Short(array.as_primitive::<Decimal64Type>().reinterpret_cast(), scale as u8)
         }
+        DataType::Decimal128(_, scale @ 0..QUOTIENT_SCALE) => Cells::Long(array.as_primitive().clone(), scale as u8),
         DataType::Date32 => Cells::Days(array.as_primitive().clone()),
         DataType::Utf8View => Cells::Texts(array.as_string_view().clone()),
         _ => {

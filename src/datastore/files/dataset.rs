@@ -121,7 +121,7 @@ async fn load(located: Located, zone: TimeZone, typed: Typed) -> Result<Arc<Data
     let (parquet, text): (Vec<_>, Vec<_>) = located.files.iter().partition(|file| file.format() == Format::Parquet);
     let dataset = match (parquet.first(), text.first()) {
         (Some(one), Some(other)) => return Err(one.unlike(other, "only one of them is Parquet".to_owned())),
-        (Some(_), None) => blocking(move || parquet::load(located.files, zone)).await,
+        (Some(_), None) => blocking(move || parquet::load(located.files, zone, typed)).await,
         (None, _) => text::load(located, zone, typed).await,
     };
     dataset.map(Arc::new)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, Int64Type, TimeUnit};
+use datafusion::arrow::datatypes::{DECIMAL64_MAX_PRECISION, DataType, Int64Type, Schema, TimeUnit};
 use datafusion::parquet::arrow::ArrowStringType;
 use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::arrow::arrow_reader::{
@@ -21,6 +21,7 @@ use super::cell::{clock_in_zone, nanoseconds_in};
 use super::dataset::{Block, DataColumn, Dataset, Reader, zone_name};
 use super::error::{FileError, Result};
 use super::file::DataFile;
+use crate::datastore::Typed;
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: i64 = 32 << 20;
@@ -49,15 +50,15 @@ fn batch_rows(group: &RowGroupMetaData) -> usize {
     ((BATCH_BYTES / row_bytes.max(1)) as usize).clamp(1, BATCH_ROWS)
 }
 
-pub fn load(data_files: Vec<DataFile>, zone: TimeZone) -> Result<Dataset> {
+pub fn load(data_files: Vec<DataFile>, zone: TimeZone, typed: Typed) -> Result<Dataset> {
     let mut columns: Vec<DataColumn> = Vec::new();
     let mut files: Vec<ParquetFile> = Vec::new();
     for file in data_files {
-        let metadata = footer(&file)?;
+        let metadata = footer(&file, typed)?;
         let fields = metadata.schema().fields();
         let own = fields.iter().map(|field| DataColumn {
             name: field.name().clone(),
-            data_type: query_type(field.data_type(), &zone),
+            data_type: query_type(field.data_type(), &zone, typed),
             has_few_values: false,
             why_text: None,
         });
@@ -83,43 +84,49 @@ pub fn load(data_files: Vec<DataFile>, zone: TimeZone) -> Result<Dataset> {
     Ok(Dataset { columns, rows: Some(rows), is_text: false, reader: Arc::new(ParquetTable { files, types, zone }) })
 }
 
-fn footer(file: &DataFile) -> Result<ArrowReaderMetadata> {
+fn footer(file: &DataFile, typed: Typed) -> Result<ArrowReaderMetadata> {
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let options = options.with_arrow_string_type(Some(ArrowStringType::Utf8View));
     let metadata = ArrowReaderMetadata::load(&file.open()?, options).map_err(|error| file.unreadable(error))?;
-    // Spark's old timestamps would be read as nanoseconds, which wrap after the year 2262.
     let stored = metadata.parquet_schema().root_schema().get_fields();
-    let is_old = |index: usize| {
-        stored.get(index).is_some_and(|it| it.is_primitive() && it.get_physical_type() == PhysicalType::INT96)
-    };
-    if !(0..stored.len()).any(is_old) {
+    let fields = metadata.schema().fields().iter().enumerate().map(|(index, field)| {
+        let physical = stored.get(index).filter(|it| it.is_primitive()).map(|it| it.get_physical_type());
+        let read_as = match (field.data_type(), physical) {
+            // Spark's old timestamps would be read as nanoseconds, which wrap after the year 2262.
+            (DataType::Timestamp(..), Some(PhysicalType::INT96)) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            (DataType::Decimal128(digits, scale), Some(PhysicalType::INT64)) => decimal_type(*digits, *scale, typed),
+            (other, _) => other.clone(),
+        };
+        (**field).clone().with_data_type(read_as)
+    });
+    let schema = Schema::new(fields.collect_vec());
+    if schema.fields() == metadata.schema().fields() {
         return Ok(metadata);
     }
-    let fields = metadata.schema().fields().iter().enumerate().map(|(index, field)| match field.data_type() {
-        DataType::Timestamp(..) if is_old(index) => {
-            (**field).clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, None))
-        }
-        _ => (**field).clone(),
-    });
-    let schema = datafusion::arrow::datatypes::Schema::new(fields.collect_vec());
     ArrowReaderMetadata::try_new(metadata.metadata().clone(), ArrowReaderOptions::new().with_schema(Arc::new(schema)))
         .map_err(|error| file.unreadable(error))
 }
 
 /// The type that queries see for a stored one.
-fn query_type(stored: &DataType, zone: &TimeZone) -> DataType {
+fn query_type(stored: &DataType, zone: &TimeZone, typed: Typed) -> DataType {
     match stored {
         DataType::Timestamp(TimeUnit::Nanosecond, _) => {
             DataType::Timestamp(TimeUnit::Nanosecond, Some(zone_name(zone)))
         }
         DataType::Timestamp(..) => DataType::Timestamp(TimeUnit::Microsecond, Some(zone_name(zone))),
-        DataType::Decimal32(digits, scale) | DataType::Decimal64(digits, scale) => {
-            DataType::Decimal128(*digits, *scale)
-        }
+        DataType::Decimal32(digits, scale)
+        | DataType::Decimal64(digits, scale)
+        | DataType::Decimal128(digits, scale) => decimal_type(*digits, *scale, typed),
         DataType::Float16 => DataType::Float32,
         DataType::Utf8 => DataType::Utf8View,
         other => other.clone(),
     }
+}
+
+/// A plain scan does no arithmetic, so its decimals need no room to grow.
+fn decimal_type(digits: u8, scale: i8, typed: Typed) -> DataType {
+    let is_short = typed == Typed::WhileRead && digits <= DECIMAL64_MAX_PRECISION;
+    if is_short { DataType::Decimal64(digits, scale) } else { DataType::Decimal128(digits, scale) }
 }
 
 impl Reader for ParquetTable {

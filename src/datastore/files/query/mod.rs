@@ -37,7 +37,7 @@ use self::text_guard::TextGuard;
 use super::dataset::zone_name;
 use super::error::{FileError, Result};
 use super::{Folder, cores};
-use crate::datastore::{Shape, allow_huge_pages};
+use crate::datastore::Shape;
 
 /// A scan keeps its threads while it waits for its reader, so they must not run out.
 const MOST_READING_THREADS: usize = 4096;
@@ -51,7 +51,6 @@ struct Engine {
 }
 
 static ENGINE: LazyLock<Result<Engine>> = LazyLock::new(|| {
-    allow_huge_pages(true);
     let mut threads = tokio::runtime::Builder::new_multi_thread();
     let threads = threads
         .worker_threads(cores())

@@ -106,16 +106,18 @@ pub async fn run(flags: Run, session: &Session) -> Result<Exit, Error> {
     let (definitions, validation) = flags.folder.load(&inputs)?;
     print_aside(&diagnostics::list(&validation.diagnostics));
     let mut agenda = Agenda::new(&definitions, &flags.filters.with_tasks(flags.tasks), &inputs)?;
+    let mut left_out = Vec::new();
     if let Some(base) = &flags.changed_since {
         let changed = changed::since(base, &flags.folder.path, &definitions, &flags.folder.options(&inputs))?;
-        agenda.narrow(changed).iter().for_each(|(task, why)| print_aside(&format!("`{task}` is left out: {why}.\n")));
+        left_out = agenda.narrow(changed);
+        left_out.iter().for_each(|(task, why)| print_aside(&format!("`{task}` is left out: {why}.\n")));
     }
     let access = flags.folder.access(session);
     let progress = Progress::start("Running", Some(agenda.size())).counting(&access);
     let runs = agenda.run(access, flags.results, &on_signal()?, || progress.advance()).await?;
     drop(progress);
     let tasks: HashMap<&str, _> = definitions.tasks().map(|task| (task.name(), task)).collect();
-    Ok(session.conclude(&runs, &|task, check| {
+    Ok(session.conclude(&runs, &left_out, &|task, check| {
         let at = tasks.get(task)?.check_heads().into_iter().find(|head| Some(head.name) == check).map(|head| head.at);
         let place = definitions.error_at(&Key::new(Family::Task, task), &at.unwrap_or_default(), "");
         Some((place.file, place.line))

@@ -38,9 +38,9 @@ impl Session {
     }
 
     /// Prints runs that were just made, and gives the exit code that they earn.
-    pub(super) fn conclude(&self, runs: &[Run], locate: Locate) -> Exit {
+    pub(super) fn conclude(&self, runs: &[Run], left_out: &[(String, String)], locate: Locate) -> Exit {
         match self.format.for_ci() {
-            Some(style) => print(&style.runs(runs, self.publishes_values, locate)),
+            Some(style) => print(&style.runs(runs, left_out, self.publishes_values, locate)),
             None => Output::Runs { runs }.print(self.format, || report::run::text(runs)),
         }
         match () {

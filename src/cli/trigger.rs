@@ -43,7 +43,7 @@ pub async fn trigger(flags: Trigger, session: &Session) -> Result<Exit, Error> {
         runs
     };
     drop(progress);
-    Ok(session.conclude(&runs?, &|_, _| None))
+    Ok(session.conclude(&runs?, &[], &|_, _| None))
 }
 
 async fn ask_until_ended(ids: &[i64], progress: &Progress, session: &Session) -> Result<Vec<Run>, Error> {

@@ -106,7 +106,9 @@ fn variables(task: &Task, request: &Request) -> Result<BTreeMap<String, Value>, 
     let mut values: BTreeMap<String, Value> =
         task.settings.variables.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect();
     for (name, text) in &request.overrides {
-        let wanted = values.get(name).and_then(Value::value_type).unwrap_or_else(|| guess_type(text));
+        let wanted = values.get(name).and_then(Value::value_type).or_else(|| guess_type(text)).ok_or_else(|| {
+            format!("`--var {name}` could be a number or text: write it as plain digits, or give it a default")
+        })?;
         let value = Value::parse(text, wanted, task.zone())
             .ok_or_else(|| format!("`--var {name}` must be {wanted}, like its default"))?;
         values.insert(name.clone(), value);
@@ -114,13 +116,14 @@ fn variables(task: &Task, request: &Request) -> Result<BTreeMap<String, Value>, 
     Ok(values)
 }
 
-fn guess_type(text: &str) -> ValueType {
-    let is_plain_number =
-        parse_number(text).is_some_and(|number| number.to_plain_string() == text) && !has_leading_zero(text.as_bytes());
-    match text {
-        "true" | "false" => ValueType::Boolean,
-        _ if is_plain_number => ValueType::Number,
-        _ => ValueType::Text,
+/// Nothing for the likes of `.5`, `+49` and `1e3`: as text, SQLite would put them above every number.
+fn guess_type(text: &str) -> Option<ValueType> {
+    match parse_number(text) {
+        _ if matches!(text, "true" | "false") => Some(ValueType::Boolean),
+        Some(number) if !has_leading_zero(text.as_bytes()) => {
+            (number.to_plain_string() == text).then_some(ValueType::Number)
+        }
+        _ => Some(ValueType::Text),
     }
 }
 

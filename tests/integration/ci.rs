@@ -98,6 +98,8 @@ fn only_what_a_branch_changed_runs_and_on_the_resources_of_its_base() {
         .says("orders passed")
         .says("1 task: 1 passed")
         .says("`new` is left out");
+    let annotations = project.tallyline("run --changed-since main --format github").exits(0).stdout;
+    assert!(annotations.contains("::warning file=new.yaml") && annotations.contains("::left out: "), "{annotations}");
     assert!(listener.accept().is_err(), "the branch's own Resource is never connected to");
     project.tallyline("run --changed-since absent").exits(3).says("no commit `absent`");
 }

@@ -161,6 +161,7 @@ fn variables_are_read_as_the_type_of_their_default_and_must_all_be_used() {
         project.tallyline(command).exits(2).says("`free` has no value");
         project.tallyline(&format!("{command} --var free=5 --var code=5 --var n=7")).exits(0);
         project.tallyline(&format!("{command} --var free=007")).exits(1).says("integertexttext");
+        project.tallyline(&format!("{command} --var free=.5")).exits(2).says("a number or text");
         project.tallyline(&format!("{command} --var free=5 --var n=many")).exits(2).says("must be a number");
         project.tallyline(&format!("{command} --var free=5 --var m=7")).exits(2).says("has a variable `m`");
     }

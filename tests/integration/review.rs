@@ -107,6 +107,18 @@ fn an_accepted_row_stays_quiet_until_its_values_or_its_check_change() {
 }
 
 #[test]
+fn an_accepted_repeated_key_stays_quiet_in_any_order_until_one_of_its_rows_changes() {
+    let (project, database) = published(LEDGER);
+    database.execute("INSERT INTO a VALUES (3, 31, 'x'), (3, 32, 'x')");
+    project.tallyline("trigger").exits(4);
+    project.tallyline("review accept t").exits(0);
+    database.execute("UPDATE a SET v = 62 - v WHERE k = 3");
+    project.tallyline("trigger").exits(0);
+    database.execute("UPDATE a SET v = 9000 WHERE v = 31");
+    project.tallyline("trigger").exits(4);
+}
+
+#[test]
 fn a_clean_period_does_not_hide_a_review_and_accepted_rows_fail_no_job() {
     let (project, database) = published(&format!("{LEDGER}\nperiod: DAY"));
     database.execute("UPDATE b SET v = 20 WHERE k = 2");

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use itertools::Itertools;
+use sha2::{Digest, Sha256};
 
 use super::plan::{ListPlan, SIDES};
 use super::rule::Mismatch;
@@ -23,6 +24,8 @@ pub struct Item<'a> {
     /// The number of rows on each side, and the packed values of the first.
     pub rows: [u64; 2],
     pub values: [Cow<'a, [u8]>; 2],
+    /// For a repeated key, the sum of a digest of each row, which doesn't depend on their order.
+    pub digest: u64,
     /// By the number of their rule.
     pub mismatches: Cow<'a, [(usize, Mismatch)]>,
 }
@@ -34,6 +37,11 @@ pub fn header(plan: &ListPlan) -> Vec<Value> {
         .iter()
         .flat_map(|rule| ["observed", "expected", "outcome"].map(|it| format!("{} {it}", &*rule.check.name)));
     keys.chain(["result".to_owned()]).chain(checks).chain(["message".to_owned()]).map(Value::Text).collect()
+}
+
+pub fn digest(side: usize, values: &[u8]) -> u64 {
+    let hash = Sha256::new().chain_update([side as u8]).chain_update(values).finalize();
+    hash[..8].iter().fold(0, |digest, byte| digest << 8 | u64::from(*byte))
 }
 
 impl Item<'_> {
@@ -49,6 +57,7 @@ impl Item<'_> {
             key: self.key.to_vec().into(),
             kind: self.kind,
             rows: self.rows,
+            digest: self.digest,
             values: self.values.each_ref().map(|values| values.to_vec().into()),
             mismatches: self.mismatches.to_vec().into(),
         }
@@ -105,7 +114,8 @@ impl Item<'_> {
         };
         let lists = &plan.lists;
         let sources = lists.sides().map(|(_, list)| (&list.resource_id, &list.table, &list.filter, &list.sql));
-        let texts = values.each_ref().map(|side| side.iter().map(Value::to_json).collect_vec());
+        let mut texts = values.each_ref().map(|side| side.iter().map(Value::to_json).collect_vec());
+        texts[0].extend((self.kind == Some(FindingKind::DuplicateKey)).then(|| self.digest.into()));
         Finding {
             row: row_name(&key),
             key: key.iter().map(Value::to_json).collect(),

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::item::Item;
+use super::item::{Item, digest};
 use super::key;
 use super::lists::ListError;
 use super::plan::ListPlan;
@@ -70,6 +70,8 @@ struct Group {
     key: Range<usize>,
     rows: [u64; 2],
     values: [Range<usize>; 2],
+    /// Of the rows after the first.
+    digest: u64,
 }
 
 /// One thread's work.
@@ -125,7 +127,7 @@ impl<'a> Settler<'a> {
                 let sides = [origin != Origin::Right, origin != Origin::Left];
                 if origin != Origin::MatchingPair && key::is_blank(key) {
                     let values = sides.map(|is_own| Cow::Borrowed(if is_own { values } else { &[] }));
-                    return self.take(key, Some(FindingKind::BlankKey), sides.map(u64::from), values);
+                    return self.take(key, Some(FindingKind::BlankKey), sides.map(u64::from), values, 0);
                 }
                 let hash = hasher.hash_one(key);
                 let is_same = |(_, group): &(u64, usize)| arena[groups[*group].key.clone()] == *key;
@@ -133,18 +135,25 @@ impl<'a> Settler<'a> {
                     Entry::Occupied(known) => &mut groups[known.get().1],
                     Entry::Vacant(new) => {
                         new.insert((hash, groups.len()));
-                        groups.push_mut(Group { key: hold(&mut arena, key), rows: [0; 2], values: [0..0, 0..0] })
+                        groups.push_mut(Group {
+                            key: hold(&mut arena, key),
+                            rows: [0; 2],
+                            values: [0..0, 0..0],
+                            digest: 0,
+                        })
                     }
                 };
                 for side in [0, 1].into_iter().filter(|side| sides[*side]) {
                     group.rows[side] += 1;
-                    if !values.is_empty() && group.values[side].is_empty() {
-                        group.values[side] = hold(&mut arena, values);
+                    match values {
+                        [] => {}
+                        _ if group.values[side].is_empty() => group.values[side] = hold(&mut arena, values),
+                        _ => group.digest = group.digest.wrapping_add(digest(side, values)),
                     }
                 }
                 Ok(())
             })?;
-            for Group { key, rows, values } in groups.drain(..) {
+            for Group { key, rows, values, digest: mut sum } in groups.drain(..) {
                 let kind = match rows {
                     // A pair that is known to match has no values.
                     [1, 1] if values[0].is_empty() => {
@@ -154,9 +163,13 @@ impl<'a> Settler<'a> {
                     [1, 1] => self.judge(&arena[values[0].clone()], &arena[values[1].clone()])?,
                     [1, 0] => Some(FindingKind::LeftOnly),
                     [0, 1] => Some(FindingKind::RightOnly),
-                    _ => Some(FindingKind::DuplicateKey),
+                    _ => {
+                        let firsts = [0, 1].map(|side| digest(side, &arena[values[side].clone()]));
+                        sum = firsts.into_iter().fold(sum, u64::wrapping_add);
+                        Some(FindingKind::DuplicateKey)
+                    }
                 };
-                self.take(&arena[key], kind, rows, values.map(|values| arena[values].into()))?;
+                self.take(&arena[key], kind, rows, values.map(|values| arena[values].into()), sum)?;
             }
             arena.clear();
             by_key.clear();
@@ -193,9 +206,10 @@ impl<'a> Settler<'a> {
         kind: Option<FindingKind>,
         rows: [u64; 2],
         values: [Cow<[u8]>; 2],
+        digest: u64,
     ) -> Result<(), ListError> {
         let Settling { plan, most_kept, keeps_all, file, .. } = *self.job;
-        let item = Item { key: key.into(), kind, rows, values, mismatches: self.mismatches[..].into() };
+        let item = Item { key: key.into(), kind, rows, values, digest, mismatches: self.mismatches[..].into() };
         let is_finding = item.is_finding(plan);
         self.tally.count(&item, is_finding);
         if (is_finding || keeps_all) && self.tally.last_kept.as_ref().is_none_or(|last| item.order(last).is_lt()) {

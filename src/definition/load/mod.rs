@@ -4,6 +4,7 @@ mod checklist;
 mod cycles;
 mod expand;
 mod fault;
+mod folded;
 mod known;
 mod limits;
 mod meaning;

@@ -43,6 +43,27 @@ fn content(yaml: &str) -> String {
     content_in(yaml.as_bytes(), None)
 }
 
+#[test]
+fn a_comment_may_not_take_in_the_next_line() {
+    let with = |sql: &str| {
+        let check = format!("\n  resourceId: shop\n  checks:\n  - name: c\n    type: EMPTY\n    sql: {sql}");
+        said(&document("DataCheck", "t", &check).replace('¶', "\n      "))
+    };
+    for sql in
+        [">¶SELECT 1 -- it's one¶WHERE 2 > 1", "SELECT '--' -- a¶-- b¶WHERE 2 > 1", "\"SELECT 1 -- a\r¶WHERE 2 > 1\""]
+    {
+        assert!(matches!(&with(sql)[..], [only] if only.starts_with("9:5") && only.contains("`sql: |`")), "{sql}");
+    }
+    for sql in [
+        "|¶SELECT 1 -- one¶WHERE 2 > 1",
+        ">¶SELECT 1¶WHERE 2 > 1 -- one¶-- two",
+        ">¶SELECT 1 -- one¶¶WHERE 2 > 1",
+        ">¶SELECT '--'¶WHERE 2 > 1",
+    ] {
+        assert_eq!(with(sql), [""; 0], "{sql}");
+    }
+}
+
 #[track_caller]
 fn assert_refused(yaml: &str, reason: &str) {
     let said = said(yaml);

@@ -10,6 +10,7 @@ use serde::de::{
 };
 use serde_json::Value as Json;
 
+use super::folded::{comment_mark, hides_code};
 use super::limits::{Budget, DEEPEST};
 use super::node::{Node, Position, Shape};
 use super::survey::survey;
@@ -150,6 +151,19 @@ impl Reader<'_> {
         (offset < self.text.len()).then_some(Position { file: self.file, offset })
     }
 
+    fn refuse_hidden_code(&self, key: &str, key_at: Option<Position>, value: &Node) {
+        // A value that has a position stands in the file as it is.
+        if let (Some(mark), Some(at), Some(code), None) = (comment_mark(key), key_at, value.as_str(), value.at)
+            && hides_code(code, &self.text[at.offset..], mark)
+        {
+            let remedy = format!("write `{key}: |`, which keeps the lines apart");
+            self.fault(
+                key_at,
+                format!("YAML joins these lines, so a `{mark}` comment hides what follows it: {remedy}"),
+            );
+        }
+    }
+
     /// `<<: *base` adds the keys that the map doesn't set itself.
     fn apply_merge_keys(&self, node: &mut Node) {
         if let Shape::Map(map) = &mut node.shape {
@@ -241,6 +255,7 @@ impl<'de> Visitor<'de> for &Reader<'de> {
             if matches!(&key.shape, Shape::Scalar(scalar) if scalar.is_f64()) {
                 self.fault(value.at, "a key that looks like a decimal number needs quotes".to_owned());
             }
+            self.refuse_hidden_code(&name, key.at, &value);
             if map.contains_key(&name) {
                 let remedy = if name == "apiVersion" { "put a line `---` between documents" } else { "remove one" };
                 self.fault(key.at, format!("the key `{name}` appears twice: {remedy}"));

@@ -13,6 +13,9 @@ use crate::plan::Change;
 use crate::value::Value;
 use crate::words::count;
 
+/// The name of an item that is about no one check.
+const WHOLE_RUN: &str = "(the run)";
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Style {
     /// Workflow commands, which GitHub Actions shows as annotations.
@@ -75,9 +78,14 @@ impl Style {
         })
     }
 
-    /// `shows_values` adds what each check found, and the engines' own words.
-    pub fn runs(self, runs: &[Run], shows_values: bool, locate: Locate) -> String {
+    /// `shows_values` adds what each check found, and the engines' own words. `left_out` has tasks, each with why.
+    pub fn runs(self, runs: &[Run], left_out: &[(String, String)], shows_values: bool, locate: Locate) -> String {
         let mut items = runs.iter().flat_map(|run| run_items(run, shows_values, locate)).collect_vec();
+        items.extend(left_out.iter().map(|(task, why)| Item {
+            group: task.clone(),
+            place: locate(task, None),
+            ..Item::general(WHOLE_RUN, Mark::Warning, &format!("left out: {why}"))
+        }));
         // A list that is cut short must lose its passes, not its failures.
         items.sort_by_key(|item| item.mark);
         let standings = runs
@@ -112,7 +120,7 @@ impl Item {
 fn run_items(run: &Run, shows_values: bool, locate: Locate) -> Vec<Item> {
     let item = |check: Option<&str>, mark, text| Item {
         group: run.task.clone(),
-        name: check.unwrap_or("(the run)").to_owned(),
+        name: check.unwrap_or(WHOLE_RUN).to_owned(),
         mark,
         text,
         place: locate(&run.task, check),

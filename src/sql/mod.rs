@@ -9,10 +9,12 @@ mod name;
 mod operand;
 pub mod pattern;
 pub mod shareable;
+mod tables;
 pub mod variable;
 
 pub use dialect::Dialect;
 pub use name::{NameError, TableName, resolve_name};
+pub use tables::bare_tables;
 
 /// What is wrong with a piece of SQL, before any engine sees it.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

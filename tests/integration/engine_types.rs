@@ -100,8 +100,10 @@ fn a_schema_keeps_extensions_but_takes_no_table_from_elsewhere() {
     rules(&project, check).gives(&["c discrepancy 1"]);
     with("bare");
     rules(&project, check).says("no table `t`").gives(&["c error null"]);
-    with("misspelt");
     let own_sql = "resourceId: db\nchecks: [{name: c, type: EMPTY, sql: SELECT * FROM t}]";
+    project.run_task("DataCheck", own_sql).says("no table `t` in the schema `bare`").gives(&["c error null"]);
+    project.run_task("DataCheck", &own_sql.replace("FROM t", "FROM public.t")).gives(&["c match 0"]);
+    with("misspelt");
     project.run_task("DataCheck", own_sql).says("the schema `misspelt` does not exist").gives(&["c error null"]);
 }
 

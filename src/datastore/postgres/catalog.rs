@@ -1,6 +1,7 @@
 //! PostgreSQL's tables, columns and keys, from `pg_catalog`.
 
-use super::{Postgres, SCHEMA_SETTING, oid};
+use super::schema::SCHEMA_SETTING;
+use super::{Postgres, oid};
 use crate::datastore::catalog::Catalog;
 use crate::datastore::{Column, ColumnKind};
 use crate::sql::Dialect;

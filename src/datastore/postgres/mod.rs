@@ -4,6 +4,7 @@ mod catalog;
 mod copy;
 mod oid;
 mod row;
+mod schema;
 mod tls;
 
 use std::path::Path;
@@ -56,9 +57,6 @@ struct Postgres {
     /// After a `COPY` is refused, the driver would give each query the answer to the one before.
     is_out_of_step: bool,
 }
-
-/// Tells the queries of the catalog the Resource's `schema`.
-const SCHEMA_SETTING: &str = "tallyline.schema";
 
 /// Finds a state store whose runs this user can read.
 const READABLE_STORE: &str = "SELECT 1 FROM pg_catalog.pg_class AS mark JOIN pg_catalog.pg_class AS runs USING (relnamespace) \
@@ -117,15 +115,7 @@ fn settings(spec: &ResourceSpec, options: &PgConnectOptions) -> String {
     if !options.get_options().is_some_and(|options| options.contains("row_security")) {
         settings += " SET LOCAL row_security = off;";
     }
-    if let Some(schema) = &spec.schema {
-        let [name, first] = [schema, &Dialect::Postgres.quote(schema)].map(|it| Dialect::Postgres.text(it));
-        // Without the user's own path, an extension's operators are hidden, and `citext` quietly compares as text.
-        settings += &format!(
-            " SET LOCAL {SCHEMA_SETTING} = {name}; SELECT set_config('search_path', \
-             concat_ws(', ', {first}, NULLIF(current_setting('search_path'), '')), true);"
-        );
-    }
-    settings
+    settings + &spec.schema.as_deref().map(schema::put_first).unwrap_or_default()
 }
 
 fn with_remedy(error: DatastoreError) -> DatastoreError {
@@ -141,27 +131,22 @@ fn with_remedy(error: DatastoreError) -> DatastoreError {
 }
 
 impl Postgres {
-    async fn begin(&mut self, backstop: Duration) -> Result<(), DatastoreError> {
+    async fn begin(&mut self, sql: &str, backstop: Duration) -> Result<(), DatastoreError> {
         // Behind a pooler, the last transaction's process may be serving someone else by now.
         self.process.store(0, Ordering::Relaxed);
         let (settings, milliseconds) = (&self.settings, backstop.as_millis());
+        let strays = self.schema.as_ref().map(|schema| schema::strays(schema, sql)).unwrap_or_default();
         let begin = format!(
-            "BEGIN READ ONLY; {settings} SET LOCAL statement_timeout = {milliseconds}; SELECT pg_backend_pid(), current_schema()"
+            "BEGIN READ ONLY; {settings} SET LOCAL statement_timeout = {milliseconds}; SELECT pg_backend_pid(){strays}"
         );
         let rows = raw_sql(AssertSqlSafe(begin)).fetch_all(&mut self.connection).await?;
-        let process = rows.last().map(|row| row.try_get(0)).transpose()?;
-        self.process.store(process.unwrap_or_default(), Ordering::Relaxed);
-        match &self.schema {
-            // The server would pass over it, to tables of the same names in the next.
-            Some(schema) if rows.last().and_then(|row| row.try_get(1).ok()) != Some(schema.as_str()) => Err(
-                DatastoreError::Query(format!("the schema `{schema}` does not exist, or the user lacks USAGE on it")),
-            ),
-            _ => Ok(()),
-        }
+        let row = rows.last().ok_or(sqlx::Error::RowNotFound)?;
+        self.process.store(row.try_get(0)?, Ordering::Relaxed);
+        self.schema.as_ref().map_or(Ok(()), |schema| schema::expect_no_strays(schema, row))
     }
 
     async fn read(&mut self, sql: &str, backstop: Duration, sink: &mut Sink<'_>) -> Result<Ending, DatastoreError> {
-        self.begin(backstop).await?;
+        self.begin(sql, backstop).await?;
         // Only the text protocol gives every type exactly, but it would run a second statement. Preparing refuses one.
         let statement = self.connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?;
         let mut money_scale = 0;
@@ -177,7 +162,7 @@ impl Postgres {
     /// Starts a transaction, whose locks keep the query's columns as they are now.
     async fn describe(&mut self, sql: &str, backstop: Duration) -> Result<PgStatement, DatastoreError> {
         self.connection.clear_cached_statements().await?;
-        self.begin(backstop).await?;
+        self.begin(sql, backstop).await?;
         Ok(self.connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?)
     }
 

@@ -89,6 +89,8 @@ pub struct Situation<'a> {
     /// The unacknowledged anomalies and the open reviews, of all periods.
     pub open: Vec<Problem>,
     pub muted_until: Option<Timestamp>,
+    /// Whether no run is to come, since it is suspended or has lost its schedule.
+    pub is_at_rest: bool,
 }
 
 /// What one Notifier has been told about one task since it last passed.
@@ -158,6 +160,9 @@ impl Alert {
             Occasion::NewRun { is_overdue: false } => None,
             _ => self.overdue_since,
         };
+        if situation.is_at_rest && self.overdue_since.take().is_some() && fault.is_none() && situation.open.is_empty() {
+            self.told_at = None;
+        }
         let overdue = self.overdue_since.map(|since| Problem::new(ProblemKind::Overdue, None, since));
         let problems: Vec<Problem> = overdue.into_iter().chain(fault).chain(situation.open.iter().cloned()).collect();
         let keys: BTreeSet<String> = problems.iter().map(Problem::key).collect();

@@ -33,8 +33,12 @@ pub fn bare_tables(sql: &str, dialect: Dialect) -> Vec<&str> {
             }
             () if token.is_any(&[")", "]"]) => clause = outer.pop().unwrap_or(Clause::Other),
             () if token.is("select") => clause = Clause::Select,
-            () if token.is("with") && (clause == Clause::Other || was_due) => (clause, is_name_due) = (Clause::With, true),
-            () if token.is_any(&["join", "table"]) || token.is("from") && clause == Clause::Select && !follows("distinct") => {
+            () if token.is("with") && (clause == Clause::Other || was_due) => {
+                (clause, is_name_due) = (Clause::With, true)
+            }
+            () if token.is_any(&["join", "table"])
+                || token.is("from") && clause == Clause::Select && !follows("distinct") =>
+            {
                 (clause, is_name_due) = (Clause::From, true);
             }
             () if token.is(",") => is_name_due = matches!(clause, Clause::From | Clause::With),
@@ -62,9 +66,18 @@ mod tests {
     #[test]
     fn only_tables_are_found_and_all_of_them() {
         for (sql, wanted) in [
-            (r#"EXPLAIN SELECT x, y FROM a, ONLY "B" AS b JOIN (c JOIN s.z ON x IN (y, z)) ON TRUE, d ORDER BY x, y"#, r#"a "B" c d"#),
-            ("SELECT EXTRACT(day FROM x), x IS DISTINCT FROM y, (SELECT 1 FROM a) FROM f(x, y), LATERAL (TABLE b) l", "a b"),
-            ("WITH RECURSIVE x(n) AS (SELECT 1 FROM a), Y AS (SELECT 2) SELECT * FROM x, y, (WITH z AS (TABLE b) TABLE z) w", "a b"),
+            (
+                r#"EXPLAIN SELECT x, y FROM a, ONLY "B" AS b JOIN (c JOIN s.z ON x IN (y, z)) ON TRUE, d ORDER BY x, y"#,
+                r#"a "B" c d"#,
+            ),
+            (
+                "SELECT EXTRACT(day FROM x), x IS DISTINCT FROM y, (SELECT 1 FROM a) FROM f(x, y), LATERAL (TABLE b) l",
+                "a b",
+            ),
+            (
+                "WITH RECURSIVE x(n) AS (SELECT 1 FROM a), Y AS (SELECT 2) SELECT * FROM x, y, (WITH z AS (TABLE b) TABLE z) w",
+                "a b",
+            ),
             ("SELECT x::timestamp with time zone, t.order FROM a WHERE 'from x' = y UNION SELECT 1, y FROM b", "a b"),
         ] {
             assert_eq!(bare_tables(sql, Dialect::Postgres).join(" "), wanted, "{sql}");

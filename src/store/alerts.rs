@@ -143,11 +143,14 @@ async fn update(
     // Of a target's mutes, the last to end comes last.
     let mutes: HashMap<Target, Timestamp> =
         mutes::in_force(write, now).await?.into_iter().map(|(_, mute)| (mute.target, mute.until)).collect();
+    let suspended = overrides::suspensions(write).await?;
     let (mut news, mut rows) = (Vec::new(), Vec::new());
     for Case { published, run, occasion } in cases {
         let muted_until = Target::covering(&published.task).filter_map(|target| mutes.get(&target).copied()).max();
         let open = problems.remove(&run.task).unwrap_or_default();
-        let situation = Situation { run, occasion, owner: &published.owner, open, muted_until };
+        let is_unscheduled = occasion == Occasion::Other && published.task.settings.schedule.is_none();
+        let is_at_rest = is_unscheduled || suspended.contains_key(&run.task);
+        let situation = Situation { run, occasion, owner: &published.owner, open, muted_until, is_at_rest };
         for (notifier, policy) in served(deployment, published) {
             let mut alert = alerts.remove(&(run.task.clone(), notifier.clone())).unwrap_or_default();
             news.extend(alert.update(&situation, policy, now).map(|notice| (notifier.as_str(), notice)));

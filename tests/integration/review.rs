@@ -109,7 +109,7 @@ fn an_accepted_row_stays_quiet_until_its_values_or_its_check_change() {
 #[test]
 fn an_accepted_repeated_key_stays_quiet_in_any_order_until_one_of_its_rows_changes() {
     let (project, database) = published(LEDGER);
-    database.execute("INSERT INTO a VALUES (3, 31, 'x'), (3, 32, 'x')");
+    database.execute("UPDATE b SET v = k * 10; INSERT INTO a VALUES (3, 31, 'x'), (3, 32, 'x')");
     project.tallyline("trigger").exits(4);
     project.tallyline("review accept t").exits(0);
     database.execute("UPDATE a SET v = 62 - v WHERE k = 3");

@@ -20,7 +20,9 @@ pub enum FileError {
         "`pick: LATEST` goes by name, and the date `{0}` doesn't start with its year: name the file by the run's date \
          instead, as in `${{run.date:%d-%m-%Y}}`"
     )]
-    NoLatest(String),
+    YearLast(String),
+    #[error("`pick: LATEST` can't tell whether {0} or {1} is the later: give their numbers one length")]
+    NoLatest(String, String),
     /// `Access` refuses the file, in its own words.
     #[error("{0}")]
     Refused(String),

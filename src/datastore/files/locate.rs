@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use globset::Glob;
-use itertools::{AllEqualValueError, Itertools};
+use itertools::Itertools;
 use regex::{Captures, Regex};
 
 use super::Folder;
@@ -24,9 +24,12 @@ pub struct Located {
 const DEEPEST: usize = 16;
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9]+").expect("the pattern is valid"));
+/// A date with one kind of separator, whose year is either `first` or `last`.
 static DATE: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?:19|20)\d\d[-_./]\d|(?<year_last>\d\d?[-_.]\d\d?[-_.](?:19|20)\d\d)";
-    Regex::new(pattern).expect("the pattern is valid")
+    let (year, part) = (r"(?:19|20)\d\d", r"\d\d?");
+    let joined = |parts: [&str; 3]| ["-", "_", r"\.", "/"].map(|mark| parts.join(mark)).join("|");
+    let (first, last) = (joined([year, part, part]), joined([part, part, year]));
+    Regex::new(&format!(r"(?:^|\D)(?:(?<first>{first})|(?<last>{last}))(?:\D|$)")).expect("the pattern is valid")
 });
 
 impl Folder {
@@ -143,13 +146,20 @@ impl Folder {
     }
 }
 
-/// The last by name, where 10 comes after 9. Longer numbers are times, which may differ in how much of a clock they show.
+/// The last by name, where 10 comes after 9.
 fn latest(names: Vec<String>) -> Result<String> {
-    let pad = |digits: &Captures| format!("{:0>8}", &digits[0]);
-    let mut unordered_dates = names.iter().filter_map(|name| Some(DATE.captures(name)?.name("year_last")?.as_str()));
-    match unordered_dates.all_equal_value() {
-        Err(AllEqualValueError(Some([date, _]))) => Err(FileError::NoLatest(date.to_owned())),
-        _ => Ok(names.into_iter().max_by_key(|name| NUMBER.replace_all(name, pad).into_owned()).unwrap_or_default()),
+    let unordered_dates = names.iter().filter_map(|name| Some(DATE.captures(name)?.name("last")?.as_str()));
+    if let Some((date, _)) = unordered_dates.dedup().next_tuple() {
+        return Err(FileError::YearLast(date.to_owned()));
+    }
+    let last_when_padded_to = |width: usize| {
+        let pad = |digits: &Captures| format!("{:0>width$}", &digits[0]);
+        names.iter().max_by_key(|name| NUMBER.replace_all(name, pad)).cloned().unwrap_or_default()
+    };
+    // Long numbers of different lengths may be counts, or times that show more or less of a clock.
+    match (last_when_padded_to(4), last_when_padded_to(20)) {
+        (as_times, as_counts) if as_times == as_counts => Ok(as_times),
+        (as_times, as_counts) => Err(FileError::NoLatest(as_times, as_counts)),
     }
 }
 

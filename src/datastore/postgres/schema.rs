@@ -33,7 +33,9 @@ pub fn strays(schema: &str, sql: &str) -> String {
 
 pub fn expect_no_strays(schema: &str, row: &PgRow) -> Result<(), DatastoreError> {
     let complaint = match (row.try_get::<Option<&str>, _>("first")?, row.try_get::<Option<&str>, _>("stray")?) {
-        (first, _) if first != Some(schema) => format!("the schema `{schema}` does not exist, or the user lacks USAGE on it"),
+        (first, _) if first != Some(schema) => {
+            format!("the schema `{schema}` does not exist, or the user lacks USAGE on it")
+        }
         (_, Some(table)) => format!("there is no table `{table}` in the schema `{schema}`"),
         _ => return Ok(()),
     };

@@ -3,12 +3,14 @@
 /// Bounds the work on a text of nothing but dashes.
 const MOST_MARKS: usize = 1_000;
 
-/// How a comment starts in the value of this key, if that is code.
-pub fn comment_mark(key: &str) -> Option<&'static str> {
+/// How a comment can start in the value of this key, if that is code. A Template's parameter may have any name.
+pub fn comment_marks(key: &str, value: &str) -> &'static [&'static str] {
+    let is_query = || ["SELECT ", "select ", "WITH ", "with "].iter().any(|start| value.starts_with(start));
     match key {
-        "sql" | "filter" | "aggregation" => Some("--"),
-        "script" => Some("//"),
-        _ => None,
+        "script" => &["//"],
+        "description" | "anomalyDescription" => &[],
+        _ if matches!(key, "sql" | "filter" | "aggregation") || is_query() => &["--", "# "],
+        _ => &[],
     }
 }
 

@@ -49,9 +49,12 @@ fn a_comment_may_not_take_in_the_next_line() {
         let check = format!("\n  resourceId: shop\n  checks:\n  - name: c\n    type: EMPTY\n    sql: {sql}");
         said(&document("DataCheck", "t", &check).replace('¶', "\n      "))
     };
-    for sql in
-        [">¶SELECT 1 -- it's one¶WHERE 2 > 1", "SELECT '--' -- a¶-- b¶WHERE 2 > 1", "\"SELECT 1 -- a\r¶WHERE 2 > 1\""]
-    {
+    for sql in [
+        ">¶SELECT 1 -- it's one¶WHERE 2 > 1",
+        ">¶SELECT 1¶# one¶WHERE 2 > 1",
+        "SELECT '--' -- a¶-- b¶WHERE 2 > 1",
+        "\"SELECT 1 -- a\r¶WHERE 2 > 1\"",
+    ] {
         assert!(matches!(&with(sql)[..], [only] if only.starts_with("9:5") && only.contains("`sql: |`")), "{sql}");
     }
     for sql in [
@@ -62,6 +65,8 @@ fn a_comment_may_not_take_in_the_next_line() {
     ] {
         assert_eq!(with(sql), [""; 0], "{sql}");
     }
+    let parameter = "\n  template: any\n  with:\n    query: SELECT 1 -- one\n      WHERE 2 > 1";
+    assert!(said(&document("DataCheck", "t", parameter)).iter().any(|it| it.contains("`query: |`")));
 }
 
 #[track_caller]

@@ -10,7 +10,7 @@ use serde::de::{
 };
 use serde_json::Value as Json;
 
-use super::folded::{comment_mark, hides_code};
+use super::folded::{comment_marks, hides_code};
 use super::limits::{Budget, DEEPEST};
 use super::node::{Node, Position, Shape};
 use super::survey::survey;
@@ -153,9 +153,10 @@ impl Reader<'_> {
 
     fn refuse_hidden_code(&self, key: &str, key_at: Option<Position>, value: &Node) {
         // A value that has a position stands in the file as it is.
-        if let (Some(mark), Some(at), Some(code), None) = (comment_mark(key), key_at, value.as_str(), value.at)
-            && hides_code(code, &self.text[at.offset..], mark)
+        if let (Some(at), Some(code), None) = (key_at, value.as_str(), value.at)
+            && let Some(mark) = comment_marks(key, code).iter().find(|it| hides_code(code, &self.text[at.offset..], it))
         {
+            let mark = mark.trim();
             let remedy = format!("write `{key}: |`, which keeps the lines apart");
             self.fault(
                 key_at,

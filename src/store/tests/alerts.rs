@@ -167,14 +167,20 @@ async fn an_overdue_task_is_told_of_once_and_recovers_only_by_a_run(backend: Bac
 }
 
 async fn a_suspended_task_is_not_told_of_as_overdue(backend: Backend) {
-    let mut fixture = Fixture::notifying(backend, "").await;
-    fixture.work(Outcome::Match).await;
-    let wanted =
-        Override { action: OverrideAction::Suspend, version: None, by: "a".into(), reason: None, at: fixture.now };
-    fixture.store.override_task("t", &wanted, None, fixture.store.serial().await.unwrap()).await.unwrap();
-    fixture.pass(HOUR);
-    fixture.store.catch_up_with_clock(fixture.now).await.unwrap();
-    assert_eq!(fixture.sent_after(MINUTE).await, "");
+    for (before, sent) in [(MINUTE / 60, ""), (HOUR, "t problem")] {
+        let mut fixture = Fixture::notifying(backend, "notifyOnRecovery: true").await;
+        fixture.work(Outcome::Match).await;
+        fixture.pass(before);
+        fixture.store.catch_up_with_clock(fixture.now).await.unwrap();
+        assert_eq!(fixture.sent_after(MINUTE).await, sent);
+        let wanted =
+            Override { action: OverrideAction::Suspend, version: None, by: "a".into(), reason: None, at: fixture.now };
+        fixture.store.override_task("t", &wanted, None, fixture.store.serial().await.unwrap()).await.unwrap();
+        fixture.pass(HOUR * 25);
+        fixture.store.catch_up_with_clock(fixture.now).await.unwrap();
+        fixture.store.remind(fixture.now).await.unwrap();
+        assert_eq!(fixture.sent_after(MINUTE).await, "", "neither a reminder nor a recovery");
+    }
 }
 
 async fn periods_that_are_too_far_back_are_an_anomaly_until_a_person_answers(backend: Backend) {

@@ -64,7 +64,10 @@ fn no_module_imports_from_below() {
         if matches!(module, "lib" | "main") {
             continue;
         }
-        let found = breaches(module, &std::fs::read_to_string(entry.path()).unwrap());
+        // So many steps up lead to the crate's root too.
+        let steps_to_root = "super::".repeat(entry.depth() - usize::from(entry.file_name() == "mod.rs"));
+        let code = std::fs::read_to_string(entry.path()).unwrap().replace(&steps_to_root, "crate::");
+        let found = breaches(module, &code);
         assert!(found.is_empty(), "{} uses {found:?}", entry.path().display());
     }
 }

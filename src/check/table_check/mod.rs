@@ -15,6 +15,7 @@ use super::judge::{Judge, RowRule, WrongRows};
 use super::prepared::{Context, Obstacle, Plan};
 use crate::datastore::{Column, Datastore, Table};
 use crate::definition::{Rule, RuleType, Scalar, TableCheck, Trimmed};
+use crate::sql::Dialect;
 use crate::sql::fuse::{Aggregate, Measure};
 use crate::sql::shareable::is_plain_condition;
 use crate::value::{Duration, Value};
@@ -185,7 +186,12 @@ impl Planner<'_> {
             .join(", ");
         let rows = self.rows_where(&present);
 
-        let repeated = format!("SELECT COUNT(*) AS tallyline_rows FROM {rows} GROUP BY {keys} HAVING COUNT(*) > 1");
+        // MySQL would keep the groups in a table on disk, which is several times slower than sorting. But it sorts
+        // bytes by their first kilobyte only.
+        let sorts = dialect == Dialect::MySql && columns.iter().all(|column| !column.compares_exactly);
+        let hint = if sorts { "SQL_BIG_RESULT " } else { "" };
+        let repeated =
+            format!("SELECT {hint}COUNT(*) AS tallyline_rows FROM {rows} GROUP BY {keys} HAVING COUNT(*) > 1");
         let beyond_first =
             format!("SELECT COALESCE(SUM(tallyline_rows - 1), 0) FROM ({repeated}) AS tallyline_repeated");
         let asks = vec![

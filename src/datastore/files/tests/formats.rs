@@ -121,6 +121,7 @@ fn a_sheet_is_read_like_its_export() {
     assert_eq!(files.ask("SELECT id, day, weight, typed FROM t"), "0 2031-02-01 1.2340 1210.50; 7 NULL 0.3000 NULL");
     files.refuses("SELECT MAX(rate) FROM t", &["\"#DIV/0!\" on line 5"]);
     assert_eq!(files.set("decimal: ','").ask("SELECT SUM(weight) FROM t"), "1.5340");
+    folder().file("t.xlsx", "").refuses("SELECT id FROM t", &["t.xlsx: it is empty"]);
 }
 
 /// A workbook whose cell B3 is written in XML.

@@ -3,7 +3,7 @@
 use std::io::{BufReader, Read, Seek};
 use std::sync::Arc;
 
-use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
@@ -24,7 +24,10 @@ pub const UNSAVED: &str = "#UNSAVED!";
 
 /// Reads the sheet that `settings` name, or else the only one that holds a table.
 pub fn read(file: &DataFile, settings: &Settings, stop: &CancellationToken) -> Result<Vec<Arc<Grid>>> {
-    let mut workbook = Xlsx::new(BufReader::new(file.open()?)).map_err(|error| file.unreadable(error))?;
+    let mut workbook = Xlsx::new(BufReader::new(file.open()?)).map_err(|error| match error {
+        XlsxError::Zip(_) => file.unreadable("it is empty, cut short, or no xlsx workbook at all"),
+        other => file.unreadable(other),
+    })?;
     let sheets = workbook.sheets_metadata().to_vec();
     let mut read = |name: &str| read_sheet(&mut workbook, name, settings, stop).map_err(|why| file.unreadable(why));
     if let Some(wanted) = &settings.given.sheet {
